@@ -1,0 +1,59 @@
+"""A worker's tiers, fastest first, looked up as one cache."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from kvsim.cache.tier import Stamp, Tier
+from kvsim.prefix.tree import Path
+from kvsim.request import SHORT_TTL_S, Mark
+
+
+class Read(Struct, frozen=True, gc=False):
+    """A move: take the tokens from `start` to `end` from the tier at `level`."""
+
+    level: int
+    start: int
+    end: int
+
+
+class Cache:
+    """The first tier is GPU memory. A lower one may belong to several workers' caches."""
+
+    def __init__(self, tiers: Sequence[Tier]) -> None:
+        self.tiers = tiers
+        self.vram = tiers[0]
+        self.lower = tiers[1:]
+
+    def depth(self, path: Path) -> int:
+        """How many leading tokens of `path` some tier holds."""
+        depth = self.vram.depth(path)
+        for tier in self.lower:
+            depth = max(depth, tier.depth(path))
+        return depth
+
+    def read(self, path: Path, depth: int) -> tuple[list[Read], list[Mark]]:
+        """Where the first `depth` tokens come from, and the TTLs that they were written under."""
+        reads: list[Read] = []
+        marks: list[Mark] = []
+        start = 0
+        for level, tier in enumerate(self.tiers):
+            if start == depth:
+                break
+            end = min(tier.depth(path), depth)
+            if end > start:
+                reads.append(Read(level, start, end))
+                marks += tier.marks(path, end)
+                start = end
+        return reads, marks
+
+    def renew_copies(self, path: Path, depth: int, stamp: Stamp) -> None:
+        """Renew what the lower tiers hold of the first `depth` tokens."""
+        for tier in self.lower:
+            if held := min(tier.depth(path), depth):
+                tier.use(path, held, stamp)
+
+    def lifetime_s(self, ttl_s: float) -> float:
+        """How long an idle block under a breakpoint TTL stays in some tier, given room."""
+        tiers = self.tiers if ttl_s > SHORT_TTL_S else self.tiers[:1]
+        return min(ttl_s, max(tier.ttl_s for tier in tiers))

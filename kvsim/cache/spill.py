@@ -1,0 +1,110 @@
+"""Write-back: when a tier copies its oldest blocks to the tier below, and which."""
+
+from heapq import heappop, heappush
+from math import inf
+
+from msgspec import Struct
+
+from kvsim.cache.tier import Holding, Stamp, Tier
+from kvsim.prefix.tree import Path
+from kvsim.request import SHORT_TTL_S
+from kvsim.units import deadline
+
+
+class Spill(Struct, frozen=True, gc=False):
+    """A move: copy a prefix down. The tier below lacks `pages` of it."""
+
+    path: Path
+    depth: int
+    stamp: Stamp
+    pages: int
+
+
+class SpillingTier(Tier):
+    """A tier with another below it.
+
+    Uses are spilled one at a time, oldest first, when they reach the TTL or when the pages used
+    after them pass the watermark. A spill is a copy: blocks stay here until they expire or their
+    memory is needed, and an expired block stays until its spill has ended.
+    """
+
+    def __init__(
+        self, capacity_pages: float, page_tokens: int, ttl_s: float, watermark: float, below: Tier
+    ) -> None:
+        super().__init__(capacity_pages, page_tokens, ttl_s)
+        self.below = below
+        self.ttl_below_s: float = below.ttl_s
+        if isinstance(below, SpillingTier):
+            self.ttl_below_s = max(below.ttl_s, below.ttl_below_s)
+        self._watermark_pages = capacity_pages * watermark
+        self._backlog: list[int] = []  # a heap of the orders that wait to spill
+        self._waiting: dict[int, tuple[Path, float]] = {}
+        self._latest_spilled = 0
+        self._warm_pages = 0  # those last used after `_latest_spilled`
+        self._demand_pages = 0  # `reserved_pages` as of the last `reserve`
+        self._leaving: Spill | None = None
+
+    def use(self, path: Path, depth: int, stamp: Stamp, ttl_s: float | None = None) -> None:
+        order, time_s = stamp
+        if order > self._latest_spilled:
+            warm = self.depth_since(path, self._latest_spilled + 1)
+            if warm < depth:
+                self._warm_pages += self.pages(depth) - self.pages(warm)
+        if order not in self._waiting:
+            self._waiting[order] = (path, time_s)
+            heappush(self._backlog, order)
+        super().use(path, depth, stamp, ttl_s)
+
+    def reserve(self, pages: int) -> None:
+        super().reserve(pages)
+        self._demand_pages = self.reserved_pages
+
+    def spill_due_s(self) -> float:
+        """When to call `start_spill`, as things stand."""
+        if self._leaving or not self._backlog:
+            return inf
+        order = self._backlog[0]
+        crowded = self._warm_pages + self._demand_pages > self._watermark_pages
+        if crowded or order <= self._latest_spilled:
+            return -inf
+        return deadline(self._waiting[order][1], self.ttl_s)
+
+    def start_spill(self, now_s: float) -> Spill | None:
+        """Take the oldest use. There is nothing to do if later ones have renewed all of it."""
+        order = heappop(self._backlog)
+        path, time_s = self._waiting.pop(order)
+        depth, renewed = self.depth_since(path, order), self.depth_since(path, order + 1)
+        if order > self._latest_spilled:
+            self._latest_spilled = order
+            self._warm_pages -= self.pages(depth) - self.pages(renewed)
+        if depth == renewed or deadline(time_s, self.ttl_below_s) <= now_s:
+            return None
+        marks = self.marks(path, depth)
+        depth = max([end for end, ttl_s in marks if ttl_s > SHORT_TTL_S], default=0)
+        if depth <= renewed:
+            return None
+        pages = self.pages(depth) - self.pages(min(depth, self.below.depth(path)))
+        self._leaving = Spill(path, depth, (order, time_s), pages)
+        return self._leaving
+
+    def finish_spill(self, spill: Spill) -> None:
+        """Hand the tier below as much of the spill as was not evicted on the way."""
+        self._leaving = None
+        if depth := min(spill.depth, self.depth(spill.path)):
+            for end, ttl_s in self.marks(spill.path, depth):
+                if ttl_s > SHORT_TTL_S:
+                    self.below.use(spill.path, end, spill.stamp, ttl_s)
+
+    def _awaits_spill(self, order: int, ttl_s: float) -> bool:
+        if ttl_s <= SHORT_TTL_S or ttl_s <= self.ttl_s:
+            return False
+        if self._leaving and self._leaving.stamp[0] <= order:
+            return True
+        return bool(self._backlog) and self._backlog[0] <= order
+
+    def _cut_tail(self, holding: Holding, end: int) -> int:
+        warm = holding.uses[0][0] > self._latest_spilled
+        pages = super()._cut_tail(holding, end)
+        if warm:
+            self._warm_pages -= pages
+        return pages

@@ -1,0 +1,52 @@
+"""Staircases: a value for every token of a strand, in a few steps.
+
+A use always covers a prefix, so recency never rises with depth, and neither does a TTL. Such a
+value is a list of steps `(value, end, ...)`, deepest first: values rise and ends fall. A step
+covers the tokens from the next step's end to its own.
+"""
+
+from bisect import bisect_left
+from typing import Any, TypeVar
+
+Step = TypeVar("Step", bound=tuple[Any, ...])
+
+
+def lift(stairs: list[Step], step: Step) -> None:
+    """Raise every token before the step's end to at least its value."""
+    value, end = step[0], step[1]
+    top = len(stairs)
+    if top and stairs[-1][0] >= value:
+        top = bisect_left(stairs, (value,))
+        if stairs[top][1] >= end:
+            return
+    low = top
+    if top < len(stairs) and stairs[top][0] == value:
+        top += 1
+    while low and stairs[low - 1][1] <= end:
+        low -= 1
+    stairs[low:top] = (step,)
+
+
+def cut(stairs: list[Step], end: int) -> None:
+    """Shorten the deepest step to `end`, which must not lie before the next step's end."""
+    if len(stairs) > 1 and stairs[1][1] == end:
+        del stairs[0]
+    else:
+        stairs[0] = (stairs[0][0], end, *stairs[0][2:])  # type: ignore[call-overload]
+
+
+def reach(stairs: list[Step], value: float) -> int:
+    """The end of the tokens with at least `value`, or 0."""
+    index = bisect_left(stairs, (value,))
+    return stairs[index][1] if index < len(stairs) else 0  # type: ignore[no-any-return]
+
+
+def covering(stairs: list[Step], start: int, end: int) -> list[Step]:
+    """The steps that cover the tokens from `start` to `end`, shallowest first."""
+    steps = []
+    for step in reversed(stairs):
+        if step[1] > start:
+            steps.append(step)
+            if step[1] >= end:
+                break
+    return steps

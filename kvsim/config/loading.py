@@ -1,0 +1,149 @@
+"""Builds a `Config` from a file and overrides, and says where a bad setting was given."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from kvsim.config.schema import Config, TierConfig
+from kvsim.config.tiers import complete_tiers
+from kvsim.config.values import Value
+from kvsim.errors import InputError
+from kvsim.schema_errors import explain
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | None
+Setting = tuple[tuple[str, ...], Any, str]
+"""A key's parts, its value, and the start of any message about it."""
+
+T = TypeVar("T")
+
+# `rules: vllm` is short for `rules: {name: vllm}`.
+_SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
+_DEEPEST_KEY = 3
+
+
+def load_config(source: Source, *overrides: Mapping[str, Any]) -> Config:
+    """Keys may be nested or dotted. Later settings win, and leave their neighbours alone."""
+    if source is None or isinstance(source, Mapping):
+        settings = list(_flatten(source or {}))
+    else:
+        settings = list(_read_file(os.fspath(source)))
+    for override in overrides:
+        settings += _flatten(override)
+    merged: dict[str, Any] = {}
+    for keys, value, place in settings:
+        _check(keys, value, place)
+        _assign(merged, keys, value)
+    config = _convert(merged, Config)
+    config.tiers = complete_tiers(config.tiers)
+    return config
+
+
+def parse_overrides(assignments: Iterable[str]) -> Iterator[dict[str, Any]]:
+    """Read `KEY=VALUE` texts. A value in braces or quotes is YAML; others take their key's type."""
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals or not key or not text:
+            raise InputError(f"--set {assignment}: write KEY=VALUE, such as tiers.ssd.ttl=30m")
+        if text.startswith(("{", "[", "'", '"')):
+            yield {key: _parse_yaml(text, lambda _, key=key: f"--set {key}")}  # type: ignore[misc]
+        else:
+            yield {key: None if text in ("null", "~") else text}
+
+
+def as_builtins(config: Config) -> dict[str, Any]:
+    """The config as plain data that `load_config` reads back."""
+    data: dict[str, Any] = msgspec.to_builtins(config, enc_hook=str)
+    del data["sweep"], data["targets"]
+    return data
+
+
+def _read_file(path: str) -> Iterator[Setting]:
+    try:
+        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
+            text = file.read()
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; give the path of a YAML file") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; a trace goes after --trace") from None
+    if path.lower().endswith(".jsonl"):
+        raise InputError(f"{path}: this looks like a trace, not a config; put it after --trace")
+    data = _parse_yaml(text, lambda line: f"{path}:{line}") or {}
+    if not isinstance(data, Mapping):
+        raise InputError(f"{path}:1: write one setting a line, such as `workers: 8`")
+    for keys, value, place in _flatten(data, path):
+        if keys == ("trace", "source") and isinstance(value, str):
+            beside = os.path.join(os.path.dirname(path), value)
+            value = beside if os.path.isfile(beside) else value
+        yield keys, value, place
+
+
+def _parse_yaml(text: str, place: Callable[[int], str]) -> Any:
+    from ruamel.yaml import YAML, YAMLError
+
+    try:
+        return YAML().load(text)
+    except (YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise InputError(f"{place(mark.line + 1 if mark else 1)}: not YAML: {problem}") from None
+
+
+def _flatten(
+    data: Mapping[str, Any], path: str = "", parents: tuple[str, ...] = ()
+) -> Iterator[Setting]:
+    # The YAML reader keeps the position of each key that is not merged in from elsewhere.
+    positions = getattr(getattr(data, "lc", None), "data", None) or {}
+    for key, value in data.items():
+        keys = (*parents, *str(key).split("."))
+        if keys[0] in ("sweep", "targets"):
+            continue
+        if isinstance(value, Mapping) and value and len(keys) < _DEEPEST_KEY:
+            yield from _flatten(value, path, keys)
+            continue
+        if len(keys) == 1 and keys[0] in _SHORTHANDS and not isinstance(value, Mapping):
+            keys += (_SHORTHANDS[keys[0]],)
+        line = f":{positions[key][0] + 1}" if key in positions else ""
+        yield keys, _plain(value), f"{path}{line}: " if path else ""
+
+
+def _plain(value: Any) -> Any:
+    """YAML and numpy have number types of their own. As text, every number reads alike."""
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value if value is None or isinstance(value, Mapping | list) else str(value)
+
+
+def _check(keys: tuple[str, ...], value: Any, place: str) -> None:
+    """Validate one setting alone, while it is still known where it came from."""
+    schema: Any = Config
+    prefix = ""
+    if keys[0] == "tiers" and len(keys) > 1:
+        if not re.fullmatch(r"[\w-]+", keys[1]):
+            raise InputError(f"{place}tier name {keys[1]!r}: use letters, digits, - and _")
+        schema, prefix, keys = TierConfig | None, f"tiers.{keys[1]}", keys[2:]
+    for key in reversed(keys):
+        value = {key: value}
+    try:
+        _convert(value, schema)
+    except msgspec.ValidationError as error:
+        raise InputError(place + explain(error, schema, prefix)) from None
+
+
+def _assign(data: dict[str, Any], keys: tuple[str, ...], value: Any) -> None:
+    for key in keys[:-1]:
+        if data.get(key) is None:
+            data[key] = {}
+        data = data[key]
+    # An empty section changes nothing.
+    data[keys[-1]] = (data.get(keys[-1]) or {}) if isinstance(value, Mapping) else value
+
+
+def _convert(data: Any, schema: type[T]) -> T:
+    return msgspec.convert(data, schema, strict=False, dec_hook=_make_value)
+
+
+def _make_value(kind: type[Value], given: Any) -> Value:
+    return kind(given)

@@ -1,0 +1,118 @@
+"""Turns a config into what the simulator takes: a set-up and a trace."""
+
+import os
+from itertools import count
+from math import ceil, gcd
+from operator import attrgetter
+
+import msgspec
+
+from kvsim import presets
+from kvsim.config.schema import Config
+from kvsim.config.tiers import tier_specs
+from kvsim.config.values import Duration
+from kvsim.errors import InputError, suggest
+from kvsim.models import Gpu, Model, free_kv_bytes
+from kvsim.rules.book import RuleBook
+from kvsim.sim import step_time
+from kvsim.sim.setup import RouterSpec, Setup
+from kvsim.traces.assemble import Trace, assemble
+from kvsim.traces.draft import Naming
+from kvsim.traces.files import read_file
+from kvsim.traces.workloads import WORKLOADS, generate
+
+
+def build_setup(config: Config) -> Setup:
+    model = Model(config.model.text, **presets.table("models")[config.model.text])
+    gpu = Gpu(config.gpu.text, **presets.table("gpus")[config.gpu.text])
+    gpus, engine, router = config.gpus_per_worker, config.engine, config.router
+    if model.heads % gpus:
+        raise InputError(
+            f"gpus_per_worker: {model.name}'s {model.heads} heads cannot be split {gpus} ways; "
+            "use 1, 2, 4 or 8"
+        )
+    page_bytes = engine.page_tokens * model.kv_bytes_per_token(gpus)
+    free_bytes = free_kv_bytes(model, gpu, gpus, engine.max_batch_tokens)
+    tiers = tier_specs(config, page_bytes, free_bytes)
+    timed = config.timing.text == "engine"
+    if free_bytes <= 0 and (timed or tiers[0].capacity_pages <= 0):
+        sizes = (2**power for power in count())
+        enough = next(n for n in sizes if free_kv_bytes(model, gpu, n, engine.max_batch_tokens) > 0)
+        raise InputError(
+            f"gpus_per_worker: {model.name} and a batch of {engine.max_batch_tokens:,} tokens do "
+            f"not fit on {gpus} {gpu.name}; set gpus_per_worker={enough} or more"
+        )
+    return Setup(
+        workers=config.workers,
+        router=RouterSpec(router.name.text, router.ttl.seconds, router.load_weight, config.seed),
+        book=_rule_book(config),
+        tiers=tiers,
+        page_tokens=engine.page_tokens,
+        page_bytes=page_bytes,
+        max_batch_tokens=engine.max_batch_tokens,
+        max_sequences=engine.max_sequences,
+        step_time=step_time.from_shape(model, gpu, gpus) if timed else None,
+        warmup_s=config.warmup.seconds,
+        free_vram_bytes=free_bytes,
+    )
+
+
+def load_trace(config: Config, book: RuleBook) -> Trace:
+    settings, parameters = config.trace, book[None].parameters
+    naming = Naming(
+        piece_tokens=gcd(config.engine.page_tokens, parameters.step),
+        inside_blocks=book.matches_inside_blocks,
+        replies=parameters.cache_output,
+        block_tokens=settings.block_tokens,
+    )
+    changes = {
+        "sessions": settings.sessions,
+        "duration_s": settings.duration and settings.duration.seconds,
+        "system_tokens": settings.system_tokens,
+        "session_ids": settings.session_ids,
+    }
+    changes = {key: value for key, value in changes.items() if value is not None}
+    source = settings.source
+    if source in WORKLOADS:
+        shape = msgspec.structs.replace(WORKLOADS[source][1], **changes)
+        return assemble(source, generate(source, shape, config.seed), naming, generated=True)
+    if source.replace("-", "_").isidentifier() and not os.path.exists(source):
+        raise InputError(f"trace: no file or workload {source!r}; {suggest(source, WORKLOADS)}")
+    drafts, notes = read_file(source, naming)
+    if changes:
+        keys = ", ".join(f"trace.{key.removesuffix('_s')}" for key in changes)
+        notes.append(f"Settings for generated workloads do not change a trace file: {keys}.")
+    return assemble(source, drafts, naming, notes)
+
+
+def check_fit(trace: Trace, setup: Setup) -> None:
+    """Refuse a trace with a request that could never run, or with nothing left to count."""
+    if setup.warmup_s > trace.requests[-1].arrival_s:
+        raise InputError(
+            f"warmup: it leaves out every request, since the last arrives after "
+            f"{trace.requests[-1].arrival_s:,.0f} s; make it shorter"
+        )
+    room = setup.tiers[0].capacity_pages * setup.page_tokens
+    size = attrgetter("peak_tokens" if setup.step_time else "prompt_tokens")
+    needs = [(request.line, size(request)) for request in trace.requests if size(request) > room]
+    if needs:
+        line, tokens = min(needs)
+        largest = ceil(max(tokens for _, tokens in needs) / setup.page_tokens) * setup.page_tokens
+        place = f"{trace.name} request {line}" if trace.generated else f"{trace.name}:{line}"
+        raise InputError(
+            f"{place}: the request needs KV memory for {tokens:,} tokens, but a worker's VRAM "
+            f"holds {room:,.0f} ({len(needs):,} of {len(trace.requests):,} requests are too large). "
+            f"Raise gpus_per_worker, choose a larger gpu, or set "
+            f"tiers.vram.capacity='{largest} tokens' or more"
+        )
+
+
+def _rule_book(config: Config) -> RuleBook:
+    values = msgspec.structs.asdict(config.rules)
+    del values["name"]
+    overrides = {
+        key: value.seconds if isinstance(value, Duration) else value
+        for key, value in values.items()
+        if value is not None
+    }
+    return RuleBook(config.rules.name.text, config.engine.page_tokens, **overrides)

@@ -1,0 +1,94 @@
+"""Every setting, with its type and default. `configs/defaults.yaml` explains each one."""
+
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct, field
+
+from kvsim.config.values import (
+    Bandwidth,
+    Capacity,
+    Delay,
+    Duration,
+    GpuName,
+    ModelName,
+    RouterName,
+    RulesName,
+    TensorsName,
+    TimingName,
+)
+from kvsim.rules.base import Positions
+
+Count = Annotated[int, Meta(ge=1, le=100_000_000)]
+Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
+FleetSize = Annotated[int, Meta(ge=1, le=100_000)]
+
+
+class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class TraceConfig(Section):
+    source: str = "coding_agent"
+    block_tokens: Count = 512
+    # For generated workloads. None is the workload's own value.
+    sessions: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    duration: Delay | None = None
+    system_tokens: Amount | None = None
+    session_ids: bool | None = None
+
+
+class RouterConfig(Section):
+    name: RouterName = RouterName("sticky")
+    ttl: Duration = Duration("never")
+    load_weight: Annotated[float, Meta(ge=0, le=1e6)] = 0.25
+
+
+class RulesConfig(Section):
+    name: RulesName = RulesName("two-tier")
+    model: str | None = None
+    # None is the rule set's own value.
+    minimum: Amount | None = None
+    step: Count | None = None
+    lookback: Count | None = None
+    positions: Positions | None = None
+    position_tokens: Count | None = None
+    automatic: bool | None = None
+    breakpoint_ttl: Duration | None = None
+    cache_output: bool | None = None
+
+
+class EngineConfig(Section):
+    max_batch_tokens: Count = 8192
+    max_sequences: Count = 256
+    page_tokens: Count = 16
+
+
+class TierConfig(Section):
+    """A tier's defaults depend on its name: see `config.tiers`."""
+
+    capacity: Capacity | None = None
+    ttl: Duration | None = None
+    read_bandwidth: Bandwidth | None = None
+    write_bandwidth: Bandwidth | None = None
+    latency: Delay | None = None
+    shared_by: FleetSize | None = None
+    spill_watermark: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+
+class Config(Section):
+    trace: TraceConfig = field(default_factory=TraceConfig)
+    seed: int = 0
+    warmup: Delay = Delay("0s")
+    model: ModelName = ModelName("llama-3.1-8b")
+    gpu: GpuName = GpuName("h100")
+    workers: FleetSize = 8
+    gpus_per_worker: Annotated[int, Meta(ge=1, le=1024)] = 1
+    router: RouterConfig = field(default_factory=RouterConfig)
+    rules: RulesConfig = field(default_factory=RulesConfig)
+    timing: TimingName = TimingName("engine")
+    tensors: TensorsName = TensorsName("none")
+    engine: EngineConfig = field(default_factory=EngineConfig)
+    tiers: dict[str, TierConfig | None] = {}
+    # A run reads neither, so that one file can serve several commands.
+    sweep: Any = None
+    targets: Any = None

@@ -1,0 +1,23 @@
+"""The one exception that users are meant to see."""
+
+from collections.abc import Iterable
+
+
+class InputError(Exception):
+    """A fault in a config or trace. The message names its place and the fix."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The end of a message about an unknown `word`: the nearest choice, then all of them."""
+    from difflib import get_close_matches
+
+    choices = list(choices)
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    nearest = nearest or [choice for choice in choices if word.lower() in choice][:1]
+    guess = f"did you mean {nearest[0]!r}? " if nearest else ""
+    return f"{guess}Choose from: {', '.join(choices)}"
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that it cannot drive a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)

@@ -1,0 +1,1 @@
+"""Joins the rules to one worker's cache, and names the cause of every miss."""

@@ -1,0 +1,1 @@
+"""What is this prefix called? Cumulative hashes and the prefix tree. Knows no time and no tiers."""

@@ -1,0 +1,91 @@
+"""The prefix tree, which turns a prompt's blocks into a few ranges of shared strands.
+
+A strand is an unbranched chain of blocks. A prompt's path lists the strands that it runs along,
+so later work costs a step per strand (about two a prompt) however many blocks there are.
+Where strands begin and end depends on the order of interning, and affects only speed.
+"""
+
+from collections.abc import Hashable, Sequence
+from itertools import compress, count
+from operator import ne
+
+Path = tuple[tuple[int, int, int], ...]
+"""(strand, start, end) from the root down. Starts and ends count tokens from the prompt's start."""
+
+
+class PrefixTree:
+    """One tree for each scope, so that scopes never share a strand, whatever their keys."""
+
+    def __init__(self) -> None:
+        self._keys: list[list[Hashable]] = []
+        # (scope, first key) for a root; (strand, blocks before the fork, first key) otherwise.
+        self._branches: dict[tuple[Hashable, ...], int] = {}
+
+    def intern(
+        self, scope: Hashable, keys: Sequence[Hashable], ends: Sequence[int], tokens: int
+    ) -> Path:
+        """Add a prompt and return its path.
+
+        Block i is called `keys[i]` and ends at `ends[i]`, or at `tokens` if it is the last. Keys
+        are compared from the root on, so they need not be cumulative.
+        """
+        if not keys:
+            return ()
+        path = []
+        branch: tuple[Hashable, ...] = (scope, keys[0])
+        rest = list(keys)
+        done = start = 0
+        while (strand := self._branches.get(branch)) is not None:
+            known = self._keys[strand]
+            shared = next(compress(count(), map(ne, known, rest)), None)
+            if shared is None:
+                known += rest[len(known) :]
+                break
+            done += shared
+            end = ends[done - 1]
+            path.append((strand, start, end))
+            start = end
+            del rest[:shared]
+            branch = (strand, shared, rest[0])
+        else:
+            strand = self._branches[branch] = len(self._keys)
+            self._keys.append(rest)
+        path.append((strand, start, tokens))
+        return tuple(path)
+
+
+class SentPrefixes:
+    """The union of the prompts so far."""
+
+    def __init__(self) -> None:
+        self._ends: dict[int, int] = {}  # by strand
+
+    def add(self, path: Path, depth: int) -> int:
+        """Add the first `depth` tokens of a path, and return how many were there before."""
+        sent = 0
+        for strand, start, end in path:
+            if start >= depth:
+                break
+            if end > depth:
+                end = depth
+            before = self._ends.get(strand, 0)
+            if before < end:
+                self._ends[strand] = end
+            if before:
+                sent = before if before < end else end
+        return sent
+
+
+def clip(path: Path, depth: int) -> Path:
+    """The first `depth` tokens of a path."""
+    return tuple((strand, start, min(end, depth)) for strand, start, end in path if start < depth)
+
+
+def shared_depth(one: Path, other: Path) -> int:
+    """How many leading tokens two paths have in common."""
+    depth = 0
+    for (strand, _, end), (other_strand, _, other_end) in zip(one, other, strict=False):
+        if strand != other_strand:
+            break
+        depth = min(end, other_end)
+    return depth

@@ -1,0 +1,69 @@
+"""A request as every part of the simulator sees it: sizes and names, never text."""
+
+from collections.abc import Sequence
+from math import inf
+from typing import Literal
+
+from msgspec import Struct
+
+from kvsim.prefix.tree import Path
+
+MAX_BREAKPOINTS = 4
+SHORT_TTL_S = 300.0
+"""Blocks under a breakpoint with this TTL, or less, stay out of the slower tiers."""
+NO_TTL = inf
+
+Mark = tuple[int, float]
+"""(end, TTL in seconds): a breakpoint, or a prefix that was written under one."""
+
+Kind = Literal["tool", "system", "user", "assistant", "tool_use", "tool_result"]
+REPLY_KINDS = ("assistant", "tool_use")
+
+
+class Blocks(Struct, frozen=True, gc=False):
+    """A prompt's content blocks: the token at which each ends, and what it is."""
+
+    ends: Sequence[int]
+    kinds: Sequence[Kind]
+
+
+class Request(Struct, gc=False):
+    """Readers fill in what the trace says, and `traces.assemble` the rest. Replay only reads."""
+
+    line: int
+    arrival_s: float
+    prompt_tokens: int
+    output_tokens: int
+    # The leading tokens that the trace names. Some formats leave a last partial block out.
+    named_tokens: int
+    # Content blocks, or the size of the trace's token blocks.
+    blocks: Blocks | int
+    # None where the format cannot record them.
+    breakpoints: tuple[Mark, ...] | None = None
+    session: str | None = None
+    workspace: str | None = None
+    model: str | None = None
+    # The prompt's named tokens, and then the reply where `reply_tokens` is not 0.
+    path: Path = ()
+    reply_tokens: int = 0
+    # The longest prefix that only another workspace or model had sent before.
+    foreign_tokens: int = 0
+    # Tokens that replace, or follow a change to, what was sent before.
+    changed_tokens: int = 0
+
+    @property
+    def scope(self) -> tuple[str | None, str | None]:
+        """Requests share nothing unless this is equal."""
+        return self.workspace, self.model
+
+    @property
+    def peak_tokens(self) -> int:
+        """The KV that it holds as it ends. The last output token is never fed back."""
+        return self.prompt_tokens + (self.output_tokens or 1) - 1
+
+    @property
+    def whole_tokens(self) -> int:
+        """The end of the last whole block."""
+        if isinstance(self.blocks, int):
+            return self.named_tokens - self.named_tokens % self.blocks
+        return self.named_tokens

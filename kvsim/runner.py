@@ -1,0 +1,75 @@
+"""`kvsim.run`: from settings to a result."""
+
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from kvsim import __version__
+from kvsim.config.loading import Source, as_builtins, load_config
+from kvsim.config.resolve import build_setup, check_fit, load_trace
+from kvsim.config.schema import Config
+from kvsim.results import notes, summary
+from kvsim.results.result import Result
+from kvsim.sim.replay import Progress, Replay
+from kvsim.sim.setup import Setup
+from kvsim.traces.assemble import Trace
+
+
+def run(
+    config: Source = None,
+    *overrides: Mapping[str, Any],
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Result:
+    """Replay a trace, and return its hit rates, latencies and miss causes.
+
+    `config` is a YAML file or a mapping. `overrides` and keyword arguments change it, in that
+    order; their keys may be dotted. `progress(done, total)` is called now and then.
+    Raises `kvsim.InputError` for a bad setting or trace.
+
+        kvsim.run(trace="trace.jsonl", workers=4)
+        kvsim.run("fleet.yaml", {"tiers.ssd.capacity": "1TB"})
+    """
+    checked = load_config(config, *overrides, settings)
+    setup = build_setup(checked)
+    with _collector_paused():
+        trace = load_trace(checked, setup.book)
+        check_fit(trace, setup)
+        replay = Replay(setup, trace.requests, progress)
+        replay.run()
+        return Result(_summarise(checked, setup, trace, replay), replay.jobs, setup)
+
+
+def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> dict[str, Any]:
+    jobs = [job for job in replay.jobs if job.request.arrival_s >= setup.warmup_s]
+    timed = setup.step_time is not None
+    overload = notes.overload(jobs) if timed else None
+    return {
+        **summary.usage(jobs, setup),
+        **summary.latency(jobs, timed),
+        "tiers": summary.storage(replay.keepers, setup),
+        "warmup_requests": len(replay.jobs) - len(jobs),
+        "trace_span_s": trace.requests[-1].arrival_s,
+        "overloaded": overload is not None,
+        "notes": [*filter(None, [overload]), *notes.caveats(trace, setup)],
+        "basis": {
+            "trace": "generated" if trace.generated else "read from a file",
+            "hit_rates": "simulated",
+            "latency": "simulated from assumed hardware rates" if timed else "not simulated",
+        },
+        "config": as_builtins(config),
+        "kvsim_version": __version__,
+    }
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A replay leaves no cycles behind as it goes, so the collector would only rescan the trace."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

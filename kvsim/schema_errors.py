@@ -1,0 +1,57 @@
+"""Turns msgspec's validation errors into messages that name the key and the fix."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from kvsim.errors import suggest
+
+_WORDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "str": "text",
+    "bool": "true or false",
+    "object": "keys with values",
+    "array": "a list",
+}
+
+
+def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> str:
+    """`prefix` is the dotted key at which the value sits."""
+    fault, _, where = str(error).partition(" - at ")
+    place = (prefix + where.rpartition("`$")[2].rstrip("`")).lstrip(".")
+    node = _node_at(inspect.type_info(schema), re.findall(r"\.(\w+)", where))
+    within = f"{place}." if place else ""
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", fault, re.DOTALL):
+        fields = [field.name for field in getattr(node, "fields", ())]
+        return f"unknown key {within + unknown[1]!r}; {suggest(unknown[1], fields)}"
+    if missing := re.fullmatch(r"Object missing required field `(.*)`", fault):
+        return f"{within}{missing[1]} is missing; add it"
+    if invalid := re.fullmatch(r"Invalid enum value '?(.*?)'?", fault, re.DOTALL):
+        choices = [value for part in _parts(node) for value in getattr(part, "values", ())]
+        fault = f"unknown value {invalid[1]!r}; {suggest(invalid[1], choices)}"
+    else:
+        fault = re.sub(r"`([\w |]+)`", _in_words, fault).replace("Expected", "expected")
+    return f"{place}: {fault}" if place else fault
+
+
+def _in_words(types: re.Match[str]) -> str:
+    return " or ".join(_WORDS.get(name, name) for name in types[1].split(" | "))
+
+
+def _parts(node: inspect.Type) -> list[inspect.Type]:
+    """The types that a value may have, looking through unions and lists."""
+    if isinstance(node, inspect.UnionType):
+        return [part for member in node.types for part in _parts(member)]
+    return _parts(node.item_type) if isinstance(node, inspect.CollectionType) else [node]
+
+
+def _node_at(node: inspect.Type, keys: list[str]) -> inspect.Type:
+    structs = [part for part in _parts(node) if isinstance(part, inspect.StructType)]
+    if not structs:
+        return node
+    if not keys:
+        return structs[0]
+    return _node_at(next(f.type for f in structs[0].fields if f.name == keys[0]), keys[1:])

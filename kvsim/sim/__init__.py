@@ -1,0 +1,1 @@
+"""When does it happen? The simpy loop: routers, engines and storage devices."""

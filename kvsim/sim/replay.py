@@ -1,0 +1,98 @@
+"""Builds a fleet and replays requests through it."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from simpy import Environment
+
+from kvsim.cache.hierarchy import Cache
+from kvsim.manager.causes import History
+from kvsim.manager.manager import Manager
+from kvsim.request import Request
+from kvsim.rules.ledger import Ledger
+from kvsim.sim.alarm import ARRIVALS, Alarm, priority
+from kvsim.sim.engine import Engine
+from kvsim.sim.job import Job
+from kvsim.sim.keeper import Keeper
+from kvsim.sim.routers import ROUTERS
+from kvsim.sim.setup import Setup
+from kvsim.sim.worker import InstantWorker, Worker
+
+Progress = Callable[[int, int], None]
+"""Called now and then with the number of requests that have ended, and their total."""
+
+_PROGRESS_EVERY = 1024
+
+
+class Replay:
+    """One run. `requests` must be in order of arrival, and each must fit in VRAM."""
+
+    def __init__(
+        self, setup: Setup, requests: Sequence[Request], progress: Progress | None = None
+    ) -> None:
+        self.jobs: list[Job] = []
+        self._requests = requests
+        self._progress = progress
+        self._finished = 0
+        self._env = Environment()
+        self._done = self._env.event()
+        self._arrivals = Alarm(self._env, priority(ARRIVALS), self._arrive)
+        history = History()
+        self.keepers = self._build_tiers(setup)  # by level, then by device
+        self._workers = self._build_workers(setup, history)
+        self._router = ROUTERS[setup.router.name](setup.router, self._workers, history)
+
+    def run(self) -> None:
+        """Return once every request has ended, leaving a job for each in `jobs`."""
+        self._arrivals.set(self._requests[0].arrival_s)
+        self._env.run(until=self._done)
+
+    def _build_tiers(self, setup: Setup) -> list[list[Keeper]]:
+        levels: list[list[Keeper]] = []
+        for spec in reversed(setup.tiers):
+            keepers = []
+            for first in range(0, setup.workers, spec.shared_by):
+                below = _keeper_of(levels[-1], first) if levels else None
+                number = len(levels) * setup.workers + first
+                keepers.append(Keeper(self._env, number, setup, spec, below))
+            levels.append(keepers)
+        return levels[::-1]
+
+    def _build_workers(self, setup: Setup, history: History) -> list[Worker]:
+        workers: list[Worker] = []
+        groups: dict[Keeper, tuple[Ledger, list[Cache]]] = defaultdict(lambda: (Ledger(), []))
+        for number in range(setup.workers):
+            keepers = [_keeper_of(level, number) for level in self.keepers]
+            cache = Cache([keeper.tier for keeper in keepers])
+            ledger, group = groups[keepers[-1]]
+            group.append(cache)
+            manager = Manager(cache, setup.book, history, ledger, group)
+            if setup.step_time:
+                engine = Engine(manager, keepers, self._on_finish, self._env, number, setup)
+                history.catch_up[number] = keepers[0].catch_up = engine.catch_up
+                workers.append(engine)
+            else:
+                workers.append(InstantWorker(manager, keepers, self._on_finish))
+        return workers
+
+    def _arrive(self, now_s: float) -> None:
+        requests, jobs = self._requests, self.jobs
+        for index in range(len(jobs), len(requests)):
+            request = requests[index]
+            if request.arrival_s > now_s:
+                self._arrivals.set(request.arrival_s)
+                break
+            job = Job(request, self._router.route(request, now_s))
+            jobs.append(job)
+            self._workers[job.worker].submit(job, now_s)
+
+    def _on_finish(self) -> None:
+        self._finished += 1
+        if self._finished == len(self._requests):
+            self._done.succeed()
+        elif self._progress and not self._finished % _PROGRESS_EVERY:
+            self._progress(self._finished, len(self._requests))
+
+
+def _keeper_of(level: list[Keeper], worker: int) -> Keeper:
+    return level[worker // level[0].spec.shared_by]

@@ -1,0 +1,63 @@
+"""What all workers share, and the worker for which nothing takes time."""
+
+from collections.abc import Callable, Sequence
+
+from kvsim.manager.lease import Lease
+from kvsim.manager.manager import Manager
+from kvsim.request import Request
+from kvsim.sim.job import Job
+from kvsim.sim.keeper import Keeper
+
+
+class Worker:
+    """One model replica with its cache, as a router sees it."""
+
+    def __init__(
+        self, manager: Manager, keepers: Sequence[Keeper], on_finish: Callable[[], None]
+    ) -> None:
+        self.cache = manager.cache
+        self.load_tokens = 0  # the prompts of the requests that have not ended
+        self._manager = manager
+        self._keepers = keepers
+        self._on_finish = on_finish
+        # The last of several tiers changes only when a spill lands, which tends it.
+        self._tended = keepers[:-1] or keepers
+
+    def submit(self, job: Job, now_s: float) -> None:
+        raise NotImplementedError
+
+    def catch_up(self, now_s: float) -> None:
+        """Bring the cache up to `now_s`."""
+
+    def would_read(self, request: Request, now_s: float) -> int:
+        self.catch_up(now_s)
+        return self._manager.would_read(request, now_s)
+
+    def _load(self, lease: Lease, now_s: float) -> float:
+        """Start the lease's reads from lower tiers, and return when the last one ends."""
+        pages = self.cache.vram.pages
+        return max(
+            self._keepers[read.level].load(pages(read.end) - pages(read.start), now_s)
+            for read in lease.reads
+            if read.level
+        )
+
+    def _tend(self, now_s: float) -> None:
+        for keeper in self._tended:
+            keeper.tend(now_s)
+
+
+class InstantWorker(Worker):
+    """Serves each request at the moment it arrives, for hit rates alone."""
+
+    def submit(self, job: Job, now_s: float) -> None:
+        manager, tokens = self._manager, job.request.prompt_tokens
+        job.usage = lease = manager.admit(job.request, tokens, now_s)
+        if lease.read_tokens > lease.pinned_tokens:
+            self._load(lease, now_s)
+            manager.loaded(lease)
+        manager.publish(lease)
+        manager.finish(lease, tokens)
+        self._tend(now_s)
+        job.prefill_start_s = job.first_token_s = job.finish_s = now_s
+        self._on_finish()

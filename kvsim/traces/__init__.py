@@ -1,0 +1,1 @@
+"""Reads trace files and generates workloads, as requests interned in one prefix tree."""

@@ -1,0 +1,26 @@
+"""What a reader is told, and what it hands on."""
+
+from collections.abc import Hashable, Sequence
+
+from msgspec import Struct
+
+from kvsim.request import Request
+
+
+class Naming(Struct, frozen=True):
+    """How finely prompts are named. The rule set decides this, and the trace's format."""
+
+    piece_tokens: int = 16  # token ids are hashed in pieces of this size
+    inside_blocks: bool = False  # whether a match may end inside a content block
+    replies: bool = False  # whether a reply's KV is kept, and so needs a name
+    block_tokens: int = 512  # the size of the blocks that a trace's own ids name
+
+
+class Draft(Struct, gc=False):
+    """A request that is not interned yet: key i names the prefix that ends at `ends[i]`."""
+
+    request: Request
+    keys: Sequence[Hashable]
+    ends: Sequence[int]
+    # For each content block, a hash of that block alone.
+    contents: Sequence[bytes] = ()

@@ -1,0 +1,85 @@
+"""Quantities with units: read where they enter, written where they are shown."""
+
+import re
+from math import inf
+
+_SECONDS = {
+    **dict.fromkeys(["us", "µs", "μs"], 1e-6),
+    "ms": 1e-3,
+    **dict.fromkeys(["", "s", "sec", "second", "seconds"], 1.0),
+    **dict.fromkeys(["m", "min", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hr", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["d", "day", "days"], 86400.0),
+}
+_PREFIXES = {prefix: 1000.0**power for power, prefix in enumerate(["", *"kmgtp"])}
+_BYTES = {f"{prefix}b": scale for prefix, scale in _PREFIXES.items()} | {
+    f"{prefix}ib": 1024.0**power for power, prefix in enumerate("kmgtp", 1)
+}
+_TOKENS = {f"{prefix}tokens": _PREFIXES[prefix] for prefix in ["", "k", "m"]}
+_BYTES_PER_S = {f"{unit}/s": scale for unit, scale in _BYTES.items()} | {
+    f"{prefix}bit/s": scale / 8 for prefix, scale in _PREFIXES.items()
+}
+_QUANTITY = re.compile(r"(\d{1,3}(?:[,_]\d{3})+|\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?(.*)", re.ASCII)
+
+# Trace times are decimal fractions, so an age of exactly one TTL can come out a hair short.
+_ROUNDING_S = 2.0**-24
+
+
+def deadline(last_use_s: float, ttl_s: float) -> float:
+    """The first moment at which a block is no longer alive."""
+    return last_use_s + ttl_s - _ROUNDING_S
+
+
+def _parse(value: object, scales: dict[str, float], endless: str, expected: str) -> float:
+    text = "".join(str(value).split()).lower()
+    if text in (endless, "inf"):
+        return inf
+    found = _QUANTITY.fullmatch(text)
+    if found is None or found[3] not in scales:
+        raise ValueError(f"cannot read {value!r}; write {expected}")
+    if "," in found[1] and not found[3].endswith("tokens"):
+        raise ValueError(f"the comma in {value!r} is ambiguous; leave it out or write a point")
+    return float(re.sub("[,_]", "", found[1]) + (found[2] or "")) * scales[found[3]]
+
+
+def parse_seconds(value: object) -> float:
+    """A duration. A bare number is in seconds."""
+    return _parse(value, _SECONDS, "never", "a duration such as 100us, 30s, 5m, 1h or never")
+
+
+def parse_bytes(value: object) -> float:
+    expected = "a size such as 500GB, 56GiB, 460800 tokens or unlimited"
+    return _parse(value, _BYTES, "unlimited", expected)
+
+
+def parse_tokens(value: object) -> float:
+    return _parse(value, _TOKENS, "unlimited", "a count such as 460800 tokens or 2M tokens")
+
+
+def parse_bytes_per_s(value: object) -> float:
+    if re.search("[KMGT]b/s", str(value)):
+        raise ValueError(f"{value!r} could be bits or bytes; write GB/s or Gbit/s")
+    expected = "a bandwidth such as 6GB/s, 500MiB/s, 100Gbit/s or unlimited"
+    return _parse(value, _BYTES_PER_S, "unlimited", expected)
+
+
+def _scaled(amount: float, units: list[tuple[float, str]]) -> str:
+    """`amount` to three figures, in the largest of `units` (ascending) that it reaches."""
+    scale, unit = next((pair for pair in reversed(units) if amount >= pair[0]), units[0])
+    return f"{float(f'{amount / scale:.3g}'):g}{unit}"
+
+
+def format_seconds(seconds: float) -> str:
+    if seconds == inf:
+        return "never"
+    return _scaled(seconds, [(1e-3, " ms"), (1, " s"), (60, " min"), (3600, " h")])
+
+
+def format_bytes(size_bytes: float) -> str:
+    if size_bytes == inf:
+        return "unlimited"
+    return _scaled(size_bytes, [(scale, f" {p.upper()}B") for p, scale in _PREFIXES.items()])
+
+
+def format_count(count: float) -> str:
+    return _scaled(count, [(1, ""), (1e3, "k"), (1e6, "M"), (1e9, "B")])
