@@ -45,14 +45,16 @@ def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> di
     jobs = [job for job in replay.jobs if job.request.arrival_s >= setup.warmup_s]
     timed = setup.step_time is not None
     overload = notes.overload(jobs) if timed else None
+    usage = summary.usage(jobs, setup)
+    lost = notes.lost_spills(usage["missed_tokens"]["evicted"], replay.keepers[-1])
     return {
-        **summary.usage(jobs, setup),
+        **usage,
         **summary.latency(jobs, timed),
         "tiers": summary.storage(replay.keepers, setup),
         "warmup_requests": len(replay.jobs) - len(jobs),
         "trace_span_s": trace.requests[-1].arrival_s,
         "overloaded": overload is not None,
-        "notes": [*filter(None, [overload]), *notes.caveats(trace, setup)],
+        "notes": [*filter(None, [overload, lost]), *notes.caveats(trace, setup)],
         "basis": {
             "trace": "generated" if trace.generated else "read from a file",
             "hit_rates": "simulated",

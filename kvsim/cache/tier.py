@@ -49,6 +49,7 @@ class Tier:
         self.ttl_s = ttl_s
         self.used_pages = 0
         self.pinned_pages = 0
+        self.evicted_pages = 0
         # Pages of running requests that are not in the cache, and so cannot be shared.
         self.reserved_pages = 0
         self.has_breakpoint_ttls = False
@@ -167,7 +168,8 @@ class Tier:
             if self.has_breakpoint_ttls:
                 queue = min(filter(None, self._queues.values()))
             if holding := self._head(queue):
-                self._cut_tail(holding, (-(-holding.end // page) - int(excess)) * page)
+                end = (-(-holding.end // page) - int(excess)) * page
+                self.evicted_pages += self._cut_tail(holding, end)
 
     def expire(self, now_s: float) -> float:
         """Drop what has outlived its TTL, and return when to call again."""

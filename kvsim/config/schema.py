@@ -40,7 +40,7 @@ class TraceConfig(Section):
 class RouterConfig(Section):
     name: RouterName = RouterName("sticky")
     ttl: Duration = Duration("never")
-    load_weight: Annotated[float, Meta(ge=0, le=1e6)] = 0.25
+    load_weight: Annotated[float, Meta(ge=0, le=1e6)] = 0.1
 
 
 class RulesConfig(Section):

@@ -32,8 +32,8 @@ class History:
     """What the whole fleet has been sent, and which request last stored each token."""
 
     def __init__(self) -> None:
-        # For each worker, what brings its cache up to a time before another looks into it.
-        self.catch_up: dict[int, Callable[[float], None]] = {}
+        # For each worker, what brings its cache up to date before another looks into it.
+        self.catch_up: dict[int, Callable[[], None]] = {}
         self._caches: list[Cache] = []
         self._order = 0
         self._sent = SentPrefixes()
@@ -43,6 +43,12 @@ class History:
         """Add a worker and return its number."""
         self._caches.append(cache)
         return len(self._caches) - 1
+
+    def depth_on(self, worker: int, path: Path) -> int:
+        """How many leading tokens a worker holds now."""
+        if catch_up := self.catch_up.get(worker):
+            catch_up()
+        return self._caches[worker].depth(path)
 
     def stamp(self, now_s: float) -> Stamp:
         self._order += 1
@@ -112,13 +118,11 @@ class History:
                 end = min(end, stop)
                 cache = self._caches[last.worker]
                 if last.worker != lease.worker:
-                    if catch_up := self.catch_up.get(last.worker):
-                        catch_up(now_s)
-                    spans.append((min(end, cache.depth(path)), "other_worker"))
+                    spans.append((min(end, self.depth_on(last.worker, path)), "other_worker"))
                 if not last.published:
                     spans.append((end, "in_flight"))
                 for marked, ttl_s in (*last.read_marks, *last.write_marks):
                     if now_s < deadline(last.stamp[1], cache.lifetime_s(ttl_s)):
                         spans.append((min(end, marked), "evicted"))
                 spans.append((end, "expired"))
-        return spans
+        return [span for span in spans if span[0] > low]

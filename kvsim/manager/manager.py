@@ -18,9 +18,9 @@ class Manager:
     """
 
     def __init__(
-        self, cache: Cache, book: RuleBook, history: History, ledger: Ledger, group: list[Cache]
+        self, cache: Cache, book: RuleBook, history: History, ledger: Ledger, group: range
     ) -> None:
-        """`group` lists the caches that share a tier with this one, and so share the ledger."""
+        """`group` has the workers that share a tier with this one, and so share the ledger."""
         self.cache = cache
         self._vram = cache.vram
         self._book = book
@@ -135,7 +135,7 @@ class Manager:
             return
         path = lease.request.path
         # Blocks return only by being written, so this is where evictions have to be learnt.
-        resident = max(cache.depth(path) for cache in self._group)
+        resident = max(self._history.depth_on(worker, path) for worker in self._group)
         self._ledger.forget(path, resident, marks[-1][0])
         for end, ttl_s in marks:
             if end > lease.read_tokens:

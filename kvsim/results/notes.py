@@ -5,6 +5,7 @@ from itertools import pairwise
 from math import fsum, inf
 
 from kvsim.sim.job import Job
+from kvsim.sim.keeper import Keeper
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
 from kvsim.units import format_bytes, format_seconds
@@ -24,6 +25,18 @@ def overload(jobs: Sequence[Job]) -> str | None:
         f"Overloaded: the queue only grows. The mean wait rose from {format_seconds(waits_s[0])} "
         f"in the first quarter of the requests to {format_seconds(waits_s[-1])} in the last, so "
         "latency depends on the trace's length. Add workers or use faster hardware."
+    )
+
+
+def lost_spills(evicted_tokens: int, last_tier: Sequence[Keeper]) -> str | None:
+    """A message if tokens were evicted although the last of several tiers always had room."""
+    name = last_tier[0].spec.name
+    if not evicted_tokens or name == "vram" or any(k.tier.evicted_pages for k in last_tier):
+        return None
+    return (
+        f"{name} never filled up: the evicted tokens were dropped before they could spill, or "
+        "were under 5m breakpoints. More capacity there will not help; more write_bandwidth or "
+        "a lower tiers.vram.spill_watermark may."
     )
 
 

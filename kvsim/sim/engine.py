@@ -54,8 +54,8 @@ class Engine(Worker):
         if len(self._waiting) == 1:
             self._interrupt(now_s)
 
-    def catch_up(self, now_s: float) -> None:
-        if now_s >= self._unsettled_s:
+    def catch_up(self) -> None:
+        if self._unsettled_s != inf and (now_s := self._env.now) >= self._unsettled_s:
             self._settle(self._steps_ended(now_s))
 
     # The stretch
@@ -172,7 +172,7 @@ class Engine(Worker):
         return False
 
     def _loaded(self, running: Running, now_s: float) -> None:
-        self.catch_up(now_s)
+        self.catch_up()
         self._manager.loaded(running.lease)
         running.loading = False
         self._prefilling.append(running)

@@ -23,7 +23,7 @@ class Keeper:
         self.loaded_bytes = 0
         self.spilled_bytes = 0  # into this tier
         # Set by an engine, whose decoding takes pages that it settles only when asked.
-        self.catch_up: Callable[[float], None] | None = None
+        self.catch_up: Callable[[], None] | None = None
         self._setup = setup
         self._device = Device(env, number) if setup.step_time else None
         self._alarm = Alarm(env, priority(TIERS, number), self.tend)
@@ -35,7 +35,7 @@ class Keeper:
     def tend(self, now_s: float) -> None:
         """Do what is due, and set the alarm for what is due next. Call it after any change."""
         if self.catch_up:
-            self.catch_up(now_s)
+            self.catch_up()
         tier = self.tier
         if isinstance(tier, SpillingTier):
             while (spill_s := tier.spill_due_s()) <= now_s:
@@ -74,7 +74,7 @@ class Keeper:
 
     def _sent(self, spill: Spill, now_s: float) -> None:
         if self.catch_up:
-            self.catch_up(now_s)
+            self.catch_up()
         self._land(spill, now_s)
         self.tend(now_s)
 

@@ -1,6 +1,5 @@
 """Builds a fleet and replays requests through it."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from simpy import Environment
@@ -60,13 +59,14 @@ class Replay:
 
     def _build_workers(self, setup: Setup, history: History) -> list[Worker]:
         workers: list[Worker] = []
-        groups: dict[Keeper, tuple[Ledger, list[Cache]]] = defaultdict(lambda: (Ledger(), []))
+        size = setup.tiers[-1].shared_by
+        ledgers = [Ledger() for _ in self.keepers[-1]]
         for number in range(setup.workers):
             keepers = [_keeper_of(level, number) for level in self.keepers]
             cache = Cache([keeper.tier for keeper in keepers])
-            ledger, group = groups[keepers[-1]]
-            group.append(cache)
-            manager = Manager(cache, setup.book, history, ledger, group)
+            first = number - number % size
+            group = range(first, min(first + size, setup.workers))
+            manager = Manager(cache, setup.book, history, ledgers[number // size], group)
             if setup.step_time:
                 engine = Engine(manager, keepers, self._on_finish, self._env, number, setup)
                 history.catch_up[number] = keepers[0].catch_up = engine.catch_up

@@ -26,11 +26,11 @@ class Worker:
     def submit(self, job: Job, now_s: float) -> None:
         raise NotImplementedError
 
-    def catch_up(self, now_s: float) -> None:
-        """Bring the cache up to `now_s`."""
+    def catch_up(self) -> None:
+        """Bring the cache up to date."""
 
     def would_read(self, request: Request, now_s: float) -> int:
-        self.catch_up(now_s)
+        self.catch_up()
         return self._manager.would_read(request, now_s)
 
     def _load(self, lease: Lease, now_s: float) -> float:

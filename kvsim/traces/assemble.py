@@ -53,6 +53,7 @@ def _name_replies(drafts: list[Draft]) -> None:
     as many tokens as were generated. A reply that nobody sends back takes up memory all the same.
     """
     unanswered: dict[Hashable, list[Draft]] = {}
+    claimed: set[Hashable] = set()  # a reply that is sent back twice was still generated once
     for draft in drafts:
         request = draft.request
         if not isinstance(request.blocks, Blocks):
@@ -60,7 +61,8 @@ def _name_replies(drafts: list[Draft]) -> None:
         start, end = _last_reply(request.blocks, request.prompt_tokens)
         size = bisect_left(draft.ends, end) + 1
         key = (request.scope, draft.keys[bisect_left(draft.ends, start)], start, end)
-        if earlier := unanswered.get(key):
+        if (earlier := unanswered.get(key)) and (key, draft.keys[size - 1]) not in claimed:
+            claimed.add((key, draft.keys[size - 1]))
             answered = earlier.pop()
             answered.keys, answered.ends = draft.keys[:size], draft.ends
         if request.output_tokens:
