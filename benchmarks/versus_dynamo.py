@@ -5,6 +5,7 @@ router, with engine timing. Dynamo is installed in an environment of its own on 
 """
 
 import argparse
+import compileall
 import json
 import os
 import subprocess
@@ -13,6 +14,7 @@ import tempfile
 import venv
 from pathlib import Path
 
+import kvsim
 from benchmarks.long_trace import write_copies
 from benchmarks.processes import interleave
 
@@ -62,6 +64,8 @@ def main() -> int:
     if not arguments.trace.is_file():
         parser.error(f"{arguments.trace} is not a file; docs/traces.md says where to get it")
     python, trace = install_dynamo(arguments.dynamo_env), arguments.trace.resolve()
+    # As pip did for Dynamo. An editable install may have no bytecode.
+    compileall.compile_dir(Path(kvsim.__file__).parent, quiet=1)
     os.environ["DYN_LOG"] = "error"
 
     with tempfile.TemporaryDirectory() as folder:
@@ -84,7 +88,8 @@ def main() -> int:
     pairs = [(costs[f"kvsim {case}"], costs[f"dynamo {case}"]) for case in cases]
     for case, (ours, theirs) in zip(cases, pairs, strict=True):
         print(
-            f"| {case} | {ours.cpu_s:.2f} s | {theirs.cpu_s:.2f} s | {theirs.cpu_s / ours.cpu_s:.1f} "
+            f"| {case} | {ours.cpu_s:.2f} s | {theirs.cpu_s:.2f} s "
+            f"| {theirs.cpu_s / ours.cpu_s:.1f} "
             f"| {ours.peak_mib:.0f} MiB | {theirs.peak_mib:.0f} MiB |"
         )
     (base, peer), (fine, fine_peer), (long, _) = pairs

@@ -1,6 +1,8 @@
 """The `kvsim` command. Each subcommand is a thin call of one function in `import kvsim`."""
 
 import argparse
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -64,6 +66,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _run(arguments: argparse.Namespace) -> None:
+    # The process ends with this run, so collecting garbage, then or before, would be wasted.
+    gc.disable()
+    atexit.register(gc.freeze)
     from kvsim.config.loading import parse_overrides
     from kvsim.report.progress import progress_bar
 

@@ -25,7 +25,13 @@ def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> st
     node = _node_at(inspect.type_info(schema), re.findall(r"\.(\w+)", where))
     within = f"{place}." if place else ""
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", fault, re.DOTALL):
-        fields = [field.name for field in getattr(node, "fields", ())]
+        fields = _field_names(node)
+        # A key of a section, given without its section.
+        fields += [
+            f"{name}.{unknown[1]}"
+            for name in fields
+            if unknown[1] in _field_names(_node_at(node, [name]))
+        ]
         return f"unknown key {within + unknown[1]!r}; {suggest(unknown[1], fields)}"
     if missing := re.fullmatch(r"Object missing required field `(.*)`", fault):
         return f"{within}{missing[1]} is missing; add it"
@@ -35,6 +41,10 @@ def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> st
     else:
         fault = re.sub(r"`([\w |]+)`", _in_words, fault).replace("Expected", "expected")
     return f"{place}: {fault}" if place else fault
+
+
+def _field_names(node: inspect.Type) -> list[str]:
+    return [field.name for field in getattr(node, "fields", ())]
 
 
 def _in_words(types: re.Match[str]) -> str:

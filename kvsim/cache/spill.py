@@ -33,6 +33,7 @@ class SpillingTier(Tier):
     ) -> None:
         super().__init__(capacity_pages, page_tokens, ttl_s)
         self.below = below
+        self.ages = True
         self.ttl_below_s: float = below.ttl_s
         if isinstance(below, SpillingTier):
             self.ttl_below_s = max(below.ttl_s, below.ttl_below_s)

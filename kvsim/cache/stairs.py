@@ -32,13 +32,13 @@ def cut(stairs: list[Step], end: int) -> None:
     if len(stairs) > 1 and stairs[1][1] == end:
         del stairs[0]
     else:
-        stairs[0] = (stairs[0][0], end, *stairs[0][2:])  # type: ignore[call-overload]
+        stairs[0] = (stairs[0][0], end, *stairs[0][2:])  # type: ignore[assignment]
 
 
 def reach(stairs: list[Step], value: float) -> int:
     """The end of the tokens with at least `value`, or 0."""
     index = bisect_left(stairs, (value,))
-    return stairs[index][1] if index < len(stairs) else 0  # type: ignore[no-any-return]
+    return stairs[index][1] if index < len(stairs) else 0
 
 
 def covering(stairs: list[Step], start: int, end: int) -> list[Step]:

@@ -53,12 +53,17 @@ class Tier:
         # Pages of running requests that are not in the cache, and so cannot be shared.
         self.reserved_pages = 0
         self.has_breakpoint_ttls = False
+        self.ages = ttl_s != inf  # whether anything here can expire or spill
         self._holdings: dict[int, Holding] = {}
         self._queues: dict[float, list[_Ticket]] = {NO_TTL: []}
 
     def pages(self, tokens: int) -> int:
         """The pages of a prefix of `tokens` tokens."""
         return -(-tokens // self.page_tokens)
+
+    def free_pages(self) -> float:
+        """Pages that are empty or can be evicted."""
+        return self.capacity_pages - self.pinned_pages - self.reserved_pages
 
     def depth(self, path: Path) -> int:
         """How many leading tokens of `path` are resident."""
@@ -197,7 +202,7 @@ class Tier:
         stairs.lift(holding.ttls, (ttl_s, end))
         if ttl_s not in self._queues:
             self._queues = dict(sorted({**self._queues, ttl_s: []}.items()))
-            self.has_breakpoint_ttls = True
+            self.has_breakpoint_ttls = self.ages = True
 
     def _enqueue(self, holding: Holding) -> None:
         """See that an unpinned tail has a ticket in its TTL's queue, no later than its last use."""

@@ -81,7 +81,8 @@ def _read_file(path: str) -> Iterator[Setting]:
 
 
 def _parse_yaml(text: str, place: Callable[[int], str]) -> Any:
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         return YAML().load(text)

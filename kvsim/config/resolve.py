@@ -4,6 +4,7 @@ import os
 from itertools import count
 from math import ceil, gcd
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 
@@ -101,8 +102,8 @@ def check_fit(trace: Trace, setup: Setup) -> None:
         place = f"{trace.name} request {line}" if trace.generated else f"{trace.name}:{line}"
         raise InputError(
             f"{place}: the request needs KV memory for {tokens:,} tokens, but a worker's VRAM "
-            f"holds {room:,.0f} ({len(needs):,} of {len(trace.requests):,} requests are too large). "
-            f"Raise gpus_per_worker, choose a larger gpu, or set "
+            f"holds {room:,.0f} ({len(needs):,} of {len(trace.requests):,} requests are too "
+            f"large). Raise gpus_per_worker, choose a larger gpu, or set "
             f"tiers.vram.capacity='{largest} tokens' or more"
         )
 
@@ -110,7 +111,7 @@ def check_fit(trace: Trace, setup: Setup) -> None:
 def _rule_book(config: Config) -> RuleBook:
     values = msgspec.structs.asdict(config.rules)
     del values["name"]
-    overrides = {
+    overrides: dict[str, Any] = {
         key: value.seconds if isinstance(value, Duration) else value
         for key, value in values.items()
         if value is not None

@@ -79,8 +79,11 @@ class History:
         lease.read_marks = [*lease.read_marks, mark]
         self.record(lease, mark[0])
 
-    def explain(self, lease: Lease, resident: int, ledger: Ledger) -> None:
-        """Fill in the lease's missed tokens, walking from the end of the hit to the prompt's."""
+    def explain(self, lease: Lease, readable: int, resident: int, ledger: Ledger) -> None:
+        """Fill in the lease's missed tokens, walking from the end of the hit to the prompt's.
+
+        `readable` is what it would have read, had it arrived at the moment of its admission.
+        """
         request, rules = lease.request, lease.rules
         known = min(self.stored_depth(request.path), request.named_tokens)
         sent = max(known, self._sent.add(request.path, request.named_tokens))
@@ -92,6 +95,8 @@ class History:
             # Where a lost tail is what put the rest out of reach, its cause covers the rest too.
             if not (spans and rules.read(request, marks, known, ledger, -inf) > resident):
                 spans = rules.why_unread(request, marks, resident, ledger) + spans
+        if readable > done:
+            spans.insert(0, (readable, "in_flight"))
         if sent > known:
             spans.append((sent, rules.why_unstored(request, sent)))
         if request.foreign_tokens:

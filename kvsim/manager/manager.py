@@ -45,17 +45,27 @@ class Manager:
         shared = min(self._vram.pinned_depth(request.path), marks[-1][0]) if marks else 0
         return pages - self._vram.pages(shared) <= free_pages
 
-    def admit(self, request: Request, tokens: int, now_s: float, resumed: bool = False) -> Lease:
+    def admit(
+        self,
+        request: Request,
+        tokens: int,
+        now_s: float,
+        visible_tokens: int | None = None,
+        resumed: bool = False,
+    ) -> Lease:
         """Look the request up, pin what VRAM has of it, and reserve the rest of `tokens`.
 
-        A request that is `resumed` after preemption has had its misses explained already.
+        It reads no more than `visible_tokens`. If it is `resumed` after preemption, its misses
+        have been explained already.
         """
         path, vram, ledger = request.path, self._vram, self._ledger
         rules = self._book[request.model]
         marks = rules.breakpoints(request)
         stored = marks[-1][0] if marks else 0
         resident = min(self.cache.depth(path), stored)
-        read = rules.read(request, marks, resident, ledger, now_s) if resident else 0
+        read = readable = rules.read(request, marks, resident, ledger, now_s) if resident else 0
+        if visible_tokens is not None and visible_tokens < read:
+            read = rules.read(request, marks, visible_tokens, ledger, now_s)
         writes = _write_marks(marks, read)
         reads, read_marks = self.cache.read(path, read)
         stamp = self._history.stamp(now_s)
@@ -65,7 +75,7 @@ class Manager:
             pinned, {},
         )  # fmt: skip
         if not resumed:
-            self._history.explain(lease, resident, ledger)
+            self._history.explain(lease, readable, resident, ledger)
         self._history.record(lease, stored)
         if read and rules.parameters.mechanism == "entries":
             for end in (read, *(end for end, _ in marks if end < read)):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from xxhash import xxh3_128_digest as digest
 
-__all__ = ["Hasher", "HashedPrompt", "digest"]
+__all__ = ["HashedPrompt", "Hasher", "digest"]
 
 # Text is matched in pieces this long, about eight tokens.
 _PIECE_CHARACTERS = 32

@@ -62,7 +62,7 @@ def _heading(summary: dict[str, Any]) -> Iterator[RenderableType]:
         "not bold",
     )
     if summary["warmup_requests"]:
-        yield f"Left out: {summary['warmup_requests']:,} requests in a warm-up of {config['warmup']}"
+        yield f"Left out: {summary['warmup_requests']:,} requests, warm-up {config['warmup']}"
     workers = f"{config['workers']:,} worker{'s' * (config['workers'] > 1)}"
     yield (
         f"{workers} of {config['gpus_per_worker']} x {config['gpu']}, {config['model']}, "

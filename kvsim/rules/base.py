@@ -25,7 +25,9 @@ class Parameters(Struct, frozen=True):
     cache_output: bool = False
     counts_writes: bool = True
     recompute_last_token: bool = False
-    visible_when_scheduled: bool = False
+    # A write can be read by a request that is admitted once the writer's last chunk is scheduled,
+    # by one admitted once its prefill has ended, or only by one that arrives after that.
+    visibility: Literal["scheduled", "prefilled", "arrival"] = "prefilled"
 
 
 class Rules(Protocol):

@@ -1,6 +1,7 @@
 """A named rule set, adjusted for each model and by the user's settings."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 from kvsim import presets
@@ -8,7 +9,11 @@ from kvsim.rules.base import Parameters, Rules
 from kvsim.rules.breakpoints import BlockRules, EntryRules
 from kvsim.rules.longest_prefix import LongestPrefixRules
 
-MECHANISMS = {"prefix": LongestPrefixRules, "blocks": BlockRules, "entries": EntryRules}
+MECHANISMS: dict[str, Callable[[Parameters], Rules]] = {
+    "prefix": LongestPrefixRules,
+    "blocks": BlockRules,
+    "entries": EntryRules,
+}
 
 
 class RuleBook(dict[str | None, Rules]):
@@ -28,7 +33,7 @@ class RuleBook(dict[str | None, Rules]):
     def __missing__(self, model: str | None) -> Rules:
         values = self._values | self._profile(model or self._default_model) | self._overrides
         parameters = Parameters(**values)
-        rules: Rules = MECHANISMS[parameters.mechanism](parameters)
+        rules = MECHANISMS[parameters.mechanism](parameters)
         self[model] = rules
         return rules
 

@@ -25,7 +25,7 @@ class _Ring(Event):
 
 
 class Alarm:
-    """Calls `ring(time_s)` at the time it was last set to. A callback costs a sixth of a process."""
+    """Calls `ring(time_s)` at the time it was last set to. Far cheaper than a process."""
 
     def __init__(
         self, env: Environment, rank: EventPriority, ring: Callable[[float], None]

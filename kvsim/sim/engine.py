@@ -33,6 +33,7 @@ class Engine(Worker):
         super().__init__(manager, keepers, on_finish)
         assert setup.step_time
         self._env = env
+        self._book = setup.book
         self._step_time = setup.step_time
         self._max_batch_tokens = setup.max_batch_tokens
         self._max_sequences = min(setup.max_sequences, setup.max_batch_tokens)
@@ -50,6 +51,8 @@ class Engine(Worker):
 
     def submit(self, job: Job, now_s: float) -> None:
         self.load_tokens += job.request.prompt_tokens
+        if self._book[job.request.model].parameters.visibility == "arrival":
+            job.visible_tokens = self.would_read(job.request, now_s)
         self._waiting.append(job)
         if len(self._waiting) == 1:
             self._interrupt(now_s)
@@ -94,30 +97,26 @@ class Engine(Worker):
     # A step boundary
 
     def _boundary(self, now_s: float) -> None:
-        decoders = self._decoders
-        self._settle(self._steps)
-        while finished := decoders.pop_finished():
-            self._finish(*finished, now_s)
+        decoders, vram = self._decoders, self._vram
+        self._unsettled_s = inf
+        if decoders.count:
+            self._settle(self._steps)
+            while finished := decoders.pop_finished():
+                self._finish(*finished, now_s)
         while self._ending_prefill:
             self._end_prefill(self._ending_prefill.pop(0), now_s)
-        while (free_pages := self._free_pages()) < decoders.count:
-            if decoders.growth_pages(1) <= free_pages:
-                break
+        while (free := vram.free_pages()) < decoders.count and free < decoders.growth_pages(1):
             self._preempt(now_s)
         self._start_stretch(now_s)
-        self._tend(now_s)
-
-    def _free_pages(self) -> float:
-        """Pages that are empty or can be evicted."""
-        vram = self._vram
-        return vram.capacity_pages - vram.pinned_pages - vram.reserved_pages
+        if vram.ages:
+            self._tend(now_s)
 
     def _start_stretch(self, now_s: float) -> None:
         """Fill a step: decodes first, then prefills under way, then the queue, in order."""
-        decoders, prefilling = self._decoders, self._prefilling
+        decoders, prefilling, waiting = self._decoders, self._prefilling, self._waiting
         tokens = sequences = decoders.count
         pairs = 0.0
-        while tokens < self._max_batch_tokens and (prefilling or self._admit(now_s)):
+        while tokens < self._max_batch_tokens and (prefilling or (waiting and self._admit(now_s))):
             running = prefilling[0]
             past = running.computed_tokens
             chunk = min(running.prefill_tokens - past, self._max_batch_tokens - tokens)
@@ -129,14 +128,14 @@ class Engine(Worker):
                 running.job.prefill_start_s = now_s
             if running.computed_tokens == running.prefill_tokens:
                 self._ending_prefill.append(prefilling.popleft())
-                if running.lease.rules.parameters.visible_when_scheduled:
+                if running.lease.rules.parameters.visibility == "scheduled":
                     self._manager.publish(running.lease)
         self._settled = 0
         if not sequences:
             self._steps = 0
             return
         mixed = sequences > decoders.count
-        self._steps = 1 if mixed else decoders.steady_steps(self._free_pages())
+        self._steps = 1 if mixed else decoders.steady_steps(self._vram.free_pages())
         self._start_s = now_s
         step_time = self._step_time
         self._first_step_s = step_time.step_s(tokens, sequences, decoders.context_tokens, pairs)
@@ -152,13 +151,15 @@ class Engine(Worker):
         while waiting and len(self._running) < self._max_sequences:
             job = waiting[0]
             tokens = job.request.prompt_tokens + job.generated_tokens
-            free_pages = self._free_pages() - self._decoders.growth_pages(1)
+            free_pages = vram.free_pages() - self._decoders.growth_pages(1)
             if not manager.fits(job.request, tokens, free_pages):
                 break
             waiting.popleft()
-            lease = manager.admit(job.request, tokens, now_s, job.usage is not None)
-            job.usage = job.usage or lease
-            cached = max(lease.read_tokens, vram.depth(job.parked))
+            if job.usage:
+                lease = manager.admit(job.request, tokens, now_s, resumed=True)
+            else:
+                lease = job.usage = manager.admit(job.request, tokens, now_s, job.visible_tokens)
+            cached = max(lease.read_tokens, vram.depth(job.parked) if job.parked else 0)
             vram.trim()
             # Even a full hit computes one token, to sample from.
             running = Running(job, lease, tokens, cached - 1 if 0 < cached == tokens else cached)

@@ -16,6 +16,7 @@ class Job(Struct, gc=False):
     first_token_s: float = 0.0
     finish_s: float = 0.0
     preemptions: int = 0
+    visible_tokens: int | None = None  # what it could read on arrival, where the rules ask
     generated_tokens: int = 0
     # After preemption, where the KV that it had computed lies until it is evicted.
     parked: Path = ()

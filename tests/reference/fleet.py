@@ -2,7 +2,6 @@
 
 from math import inf
 
-from tests.reference import rules
 from tests.reference.tier import Tier
 from tests.reference.worker import Job, Worker
 
@@ -43,8 +42,7 @@ class Fleet:
             live = [job for job in self.jobs if job.worker == number and job.finish_s is None]
             load = sum(job.prompt.size for job in live) * self.setup.router.load_weight
             charge = load + self.fills[number]
-            depth = worker.depth(prompt.names)
-            read = rules.read(worker.parameters, prompt, depth, worker.entries, now_s)
+            read = worker.would_read(prompt, now_s)
             choices.append((charge - read, charge, number, read))
         _, _, number, read = min(choices)
         self.fills[number] += (prompt.size - read) * 0.02
@@ -111,6 +109,8 @@ class Fleet:
             self.jobs.append(job)
             worker = self.workers[job.worker]
             if self.timed:
+                if worker.parameters.visibility == "arrival":
+                    job.visible = worker.would_read(job.prompt, now_s)
                 worker.waiting.append(job)
                 worker.wake(now_s)
             else:

@@ -17,6 +17,7 @@ class Job:
     first_token_s: float = None
     finish_s: float = None
     generated: int = 0
+    visible: float = inf
     preemptions: int = 0
     parked: list = field(default_factory=list)
 
@@ -54,10 +55,14 @@ class Worker:
 
     # The cache
 
+    def would_read(self, prompt, now_s, limit=inf):
+        depth = min(self.depth(prompt.names), limit)
+        return rules.read(self.parameters, prompt, depth, self.entries, now_s)
+
     def admit(self, job, now_s):
         prompt, names = job.prompt, job.prompt.names
         marks, stored = rules.breakpoints(self.parameters, prompt), self.stored(prompt)
-        read = rules.read(self.parameters, prompt, self.depth(names), self.entries, now_s)
+        read = self.would_read(prompt, now_s, inf if job.preemptions else job.visible)
         levels = [
             next(level for level, tier in enumerate(self.tiers) if name in tier.tokens)
             for name in names[:read]
@@ -225,7 +230,7 @@ class Worker:
             sequences += 1
             if run.computed == run.size:
                 self.ending.append(self.prefilling.pop(0))
-                if self.parameters.visible_when_scheduled:
+                if self.parameters.visibility == "scheduled":
                     self.store(run, run.marks)
         context = sum(run.size for run in self.decoding)
         step_s = self.setup.step_time.step_s(tokens, sequences, context, pairs)

@@ -1,0 +1,64 @@
+# Every setting, at its default. A config file needs only those that it changes.
+# On the command line, use dotted keys: kvsim run --set tiers.ssd.capacity=500GB
+
+trace:                      # `trace: NAME` is short for `trace: {source: NAME}`
+  source: coding_agent      # a file, or a generated workload: coding_agent, chat, document_qa
+  block_tokens: 512         # the tokens that each id of a Mooncake trace names
+  # For generated workloads only. null is the workload's own value, listed in docs/traces.md.
+  sessions: null
+  duration: null            # sessions start at random within this time
+  system_tokens: null       # the system prompt that all sessions share
+  session_ids: null         # false hides them from the router
+seed: 0                     # for generated workloads and the random router
+warmup: 0s                  # requests that arrive before this fill the cache but are not counted
+
+model: llama-3.1-8b         # or llama-3.1-70b
+gpu: h100                   # h200, a100, rtx4090
+workers: 8                  # model replicas, each with its own cache
+gpus_per_worker: 1          # tensor parallelism
+timing: engine              # instant: no service time, hit rates only
+tensors: none
+
+router:                     # `router: NAME` is short for `router: {name: NAME}`
+  name: sticky              # round_robin, random, least_loaded, cache_aware
+  ttl: never                # sticky: how long it remembers an idle session
+  load_weight: 0.1          # cache_aware: a token in progress, against a token to compute
+
+rules:                      # `rules: NAME` is short for `rules: {name: NAME}`
+  name: two-tier            # anthropic, openai, vllm
+  model: null               # the provider's model, for requests that name none
+  # null is the rule set's own value, listed in docs/rules.md.
+  minimum: null             # the shortest cacheable prefix, in tokens
+  step: null                # openai, vllm: hits are multiples of this many tokens
+  lookback: null            # positions that a breakpoint searches, itself included
+  positions: null           # what a position is: blocks, tool_runs, turns
+  position_tokens: null     # a position, on a trace of token blocks
+  automatic: null           # true: put a breakpoint on every request's last block
+  breakpoint_ttl: null      # the TTL of a breakpoint that has none of its own
+  cache_output: null        # true: keep a reply's KV for the next turn
+
+engine:
+  max_batch_tokens: 8192    # tokens in one step; longer prefills are chunked
+  max_sequences: 256        # requests admitted at once
+  page_tokens: 16           # the unit of KV memory
+
+# vram comes first, then the others from the fastest to read. `ssd: null` removes a tier.
+# Any other name adds one, which needs a capacity and otherwise starts with the SSD's values.
+# Tiers named host, dram, ram or cpu start with 25GB/s each way and 10us instead.
+tiers:
+  vram:
+    capacity: auto          # the GPUs' memory less weights and working space
+    ttl: 5m                 # since a block's last use; or never
+    read_bandwidth: unlimited   # these three apply to transfers; a hit in vram is free
+    write_bandwidth: unlimited
+    latency: 0s
+    shared_by: 1
+    spill_watermark: 0.5    # spill ahead once unspilled and running KV fill this share
+  ssd:
+    capacity: 2TB           # of one device: bytes (56GiB), tokens (460800 tokens), or unlimited
+    ttl: 1h
+    read_bandwidth: 6GB/s
+    write_bandwidth: 3GB/s
+    latency: 100us
+    shared_by: 1            # workers that share one device: its contents, capacity and bandwidth
+    spill_watermark: 0.5    # matters only with another tier below

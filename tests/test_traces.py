@@ -1,0 +1,124 @@
+import gzip
+import json
+
+import pytest
+
+import kvsim
+from tests.rows import block, column, mooncake_row, reads, row
+
+ROWS = [mooncake_row(0, [1, 2]), mooncake_row(5, [1, 2, 3])]
+TEXT = "".join(json.dumps(row) + "\n" for row in ROWS)
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("t.jsonl.gz", gzip.compress(TEXT.encode())),
+        ("bom.jsonl", TEXT.encode("utf-8-sig")),
+        ("crlf.jsonl", TEXT.replace("\n", "\r\n").encode()),
+        ("gaps.txt", ("\n \n" + TEXT.replace("\n", "\n\n")).rstrip().encode()),
+        ("unsorted.jsonl", "\n".join(reversed(TEXT.splitlines())).encode()),
+    ],
+)
+def test_a_file_reads_the_same_however_it_was_saved(tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    assert reads(kvsim.run(trace=tmp_path / name)) == [0, 1024]
+
+
+def test_time_starts_at_the_first_request(run_rows):
+    rows = [row(1_790_000_000.1 + t, block("a", 600, True)) for t in (0, 0.2)]
+    assert column(run_rows(rows), "arrival_s") == [0, 0.2]
+
+
+def test_ids_of_64_bits_stay_distinct(run_rows):
+    rows = [mooncake_row(t, [first]) for t, first in enumerate([2**64 - 1, 2**64 - 2, 2**64 - 1])]
+    assert reads(run_rows(rows)) == [0, 0, 512]
+
+
+def test_an_id_under_another_parent_is_another_block(run_rows):
+    assert reads(run_rows([mooncake_row(0, [1, 2, 3]), mooncake_row(5, [1, 9, 3])])) == [0, 512]
+
+
+def test_a_last_partial_block_need_not_have_an_id(run_rows):
+    rows = [mooncake_row(t, [1], tokens=700) for t in (0, 5)]
+    assert reads(run_rows(rows, rules="vllm")) == [0, 512]
+
+
+def test_the_order_is_tools_system_messages_whatever_the_order_of_the_keys(run_rows):
+    def request(t, system):
+        return row(t, block("m", 700, True), system=[block(system, 600)], tools=[block("t", 800)])
+
+    assert reads(run_rows([request(0, "a"), request(5, "b")])) == [0, 800]
+
+
+def test_an_estimated_token_count_is_noted(run_rows):
+    summary = run_rows([row(0, {"text": "word" * 600, "breakpoint": True})]).summary
+    assert summary["prompt_tokens"] == 600
+    assert any("estimated" in note for note in summary["notes"])
+
+
+def test_prompt_text_enters_no_result(run_rows):
+    result = run_rows([row(0, {"text": "secret " * 600, "breakpoint": True})])
+    assert "secret" not in result.to_json() + repr(result.rows)
+
+
+def test_a_trace_without_breakpoints_says_why_nothing_was_cached(run_rows):
+    notes = run_rows([row(0, block("a", 900))]).summary["notes"]
+    assert any("rules.automatic=true" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "message"),
+    [
+        (ROWS[0], '{"timestamp": 1, "input_le', "truncated.*one JSON object on each line"),
+        (ROWS[0], "[1, 2]", "expected keys with values, got a list"),
+        (ROWS[0], {"timestamp": 1}, "input_length is missing"),
+        (ROWS[0], ROWS[0] | {"output_length": -1}, "output_length: expected a whole number >= 0"),
+        (ROWS[0], ROWS[0] | {"timestamp": "noon"}, "timestamp: expected a number"),
+        (ROWS[0], ROWS[0] | {"input_length": 32}, "2 hash_ids .* trace.block_tokens=16"),
+        (row(0, block("a", 1)), row(0, {"id": 1, "token": 5}), r"messages\[0\].token'.*'tokens'"),
+        (row(0, block("a", 1)), row(0, block("a", 1), sesion=1), "did you mean 'session'"),
+        (row(0, block("a", 1)), row(0, block("a", 1, "10m")), "breakpoint: .*1h, 5m"),
+        (row(0, block("a", 1)), row(0, {"id": "a"}), r"messages\[0\] needs text"),
+        (row(0, block("a", 1)), row(0), "give the prompt"),
+    ],
+)
+def test_a_broken_row_names_its_line_and_its_fault(tmp_path, good, bad, message):
+    path = tmp_path / "t.jsonl"
+    path.write_text(f"{json.dumps(good)}\n\n{bad if isinstance(bad, str) else json.dumps(bad)}")
+    with pytest.raises(kvsim.InputError, match=f"t.jsonl:3: .*{message}"):
+        kvsim.run(trace=path)
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("t.jsonl", b"", "no requests"),
+        ("t.jsonl", b'{"time": 1}', "unknown trace format"),
+        ("t.jsonl", TEXT.encode("utf-16"), "not UTF-8"),
+        ("t.jsonl.gz", gzip.compress(TEXT.encode())[:-9], "not a whole gzip file"),
+        ("t.jsonl", None, "No such file"),
+    ],
+)
+def test_an_unreadable_file_is_named(tmp_path, name, data, message):
+    if data is not None:
+        (tmp_path / name).write_bytes(data)
+    with pytest.raises(kvsim.InputError, match=f"{name}.*{message}"):
+        kvsim.run(trace=tmp_path / name)
+
+
+def test_the_default_workload_lasts_hours_and_exercises_both_ttls():
+    summary = kvsim.run().summary
+    assert summary["trace_span_s"] > 3 * 3600
+    assert summary["read_tokens_by_tier"]["ssd"] > 0
+    assert summary["missed_tokens"]["expired"] > 0
+    assert summary["notes"] == []
+
+
+@pytest.mark.parametrize("workload", ["coding_agent", "chat", "document_qa"])
+def test_a_workload_follows_its_seed(workload):
+    first, again, other = (
+        kvsim.run(trace={"source": workload, "sessions": 20}, seed=seed) for seed in (1, 1, 2)
+    )
+    assert first.rows == again.rows != other.rows
+    assert len(set(column(first, "session"))) == 20
