@@ -3,7 +3,7 @@
 
 trace:                      # `trace: NAME` is short for `trace: {source: NAME}`
   source: coding_agent      # a file, or a generated workload: coding_agent, chat, document_qa
-  block_tokens: 512         # the tokens that each id of a Mooncake trace names
+  block_tokens: null        # the tokens that each of a trace's ids names; null is 512 for Mooncake
   # For generated workloads only. null is the workload's own value, listed in docs/traces.md.
   sessions: null
   duration: null            # sessions start at random within this time

@@ -17,6 +17,8 @@ TEXT = "".join(json.dumps(row) + "\n" for row in ROWS)
         ("bom.jsonl", TEXT.encode("utf-8-sig")),
         ("crlf.jsonl", TEXT.replace("\n", "\r\n").encode()),
         ("gaps.txt", ("\n \n" + TEXT.replace("\n", "\n\n")).rstrip().encode()),
+        ("typed.jsonl", b"# a title\n" + TEXT.replace("1024", "1024.0").encode()),
+        ("quoted.jsonl", TEXT.replace("1024", '"1024"').encode()),
         ("unsorted.jsonl", "\n".join(reversed(TEXT.splitlines())).encode()),
     ],
 )
@@ -42,6 +44,17 @@ def test_an_id_under_another_parent_is_another_block(run_rows):
 def test_a_last_partial_block_need_not_have_an_id(run_rows):
     rows = [mooncake_row(t, [1], tokens=700) for t in (0, 5)]
     assert reads(run_rows(rows, rules="vllm")) == [0, 512]
+
+
+def test_a_bailian_trace_is_in_seconds_and_blocks_of_16(run_rows):
+    shared = {"parent_chat_id": -1, "input_length": 40, "output_length": 1, "hash_ids": [5, 5, 6]}
+    result = run_rows([{"timestamp": t, **shared} for t in (0, 7.5)], rules="vllm")
+    assert (column(result, "arrival_s"), reads(result)) == ([0, 7.5], [0, 32])
+
+
+def test_an_empty_block_adds_nothing(run_rows):
+    rows = [row(0, block("a", 600, True)), row(5, {"text": ""}, block("a", 600, True), meta=[1])]
+    assert reads(run_rows(rows)) == [0, 600]
 
 
 def test_the_order_is_tools_system_messages_whatever_the_order_of_the_keys(run_rows):

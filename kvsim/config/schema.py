@@ -29,7 +29,7 @@ class Section(Struct, forbid_unknown_fields=True, kw_only=True):
 
 class TraceConfig(Section):
     source: str = "coding_agent"
-    block_tokens: Count = 512
+    block_tokens: Count | None = None
     # For generated workloads. None is the workload's own value.
     sessions: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     duration: Delay | None = None

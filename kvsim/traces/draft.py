@@ -13,7 +13,7 @@ class Naming(Struct, frozen=True):
     piece_tokens: int = 16  # token ids are hashed in pieces of this size
     inside_blocks: bool = False  # whether a match may end inside a content block
     replies: bool = False  # whether a reply's KV is kept, and so needs a name
-    block_tokens: int = 512  # the size of the blocks that a trace's own ids name
+    block_tokens: int | None = None  # what each of a trace's own ids names, if not the usual
 
 
 class Draft(Struct, gc=False):

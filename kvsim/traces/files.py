@@ -11,8 +11,10 @@ import msgspec
 from kvsim.errors import InputError
 from kvsim.schema_errors import explain
 from kvsim.traces.draft import Draft, Naming
-from kvsim.traces.mooncake import MooncakeReader
+from kvsim.traces.mooncake import BailianReader, MooncakeReader
 from kvsim.traces.native import NativeReader
+
+_FIX = "write one JSON object on each line"
 
 
 class Reader(Protocol):
@@ -25,9 +27,10 @@ class Reader(Protocol):
         """Read one row, or raise ValueError with the fault and its fix."""
 
 
-# By the key that holds a row's time.
+# By a key that tells the format, in the order in which they are tried.
 READERS: dict[str, Callable[[Naming], Reader]] = {
     "arrival_s": NativeReader,
+    "parent_chat_id": BailianReader,
     "timestamp": MooncakeReader,
 }
 
@@ -52,21 +55,20 @@ def _read_rows(path: str, lines: Iterable[str], naming: Naming) -> tuple[list[Dr
     drafts = []
     reader = None
     for line, text in enumerate(lines, 1):
-        if text.isspace():
+        if text.isspace() or text.startswith(("#", "//")):
             continue
         try:
             reader = reader or _choose_reader(text, naming)
             drafts.append(reader.read(text, line))
         except msgspec.ValidationError as error:
-            fault = explain(error, reader.row_type) if reader else "not a JSON object"
+            fault = explain(error, reader.row_type) if reader else f"not a JSON object; {_FIX}"
             raise InputError(f"{path}:{line}: {fault}") from None
         except (msgspec.DecodeError, RecursionError) as error:
-            fix = "write one JSON object on each line"
-            raise InputError(f"{path}:{line}: {error}; {fix}") from None
+            raise InputError(f"{path}:{line}: {error}; {_FIX}") from None
         except ValueError as error:
             raise InputError(f"{path}:{line}: {error}") from None
     if reader is None:
-        raise InputError(f"{path}: the trace has no requests; write one JSON object on each line")
+        raise InputError(f"{path}: the trace has no requests; {_FIX}")
     return drafts, reader.notes
 
 

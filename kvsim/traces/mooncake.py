@@ -19,11 +19,13 @@ class Row(Struct, gc=False):
 
 class MooncakeReader:
     row_type = Row
+    _ticks_per_s = 1000
+    _usual_block_tokens = 512
 
     def __init__(self, naming: Naming) -> None:
         self.notes: list[str] = []
-        self._decode = Decoder(Row).decode
-        self._block_tokens = size = naming.block_tokens
+        self._decode = Decoder(Row, strict=False).decode
+        self._block_tokens = size = naming.block_tokens or self._usual_block_tokens
         self._ends = range(size, sys.maxsize, size)
 
     def read(self, text: str, line: int) -> Draft:
@@ -34,8 +36,16 @@ class MooncakeReader:
         if not -size < named - tokens < size:
             raise ValueError(_mismatch(len(row.hash_ids), tokens, size))
         named = min(named, tokens)
-        request = Request(line, row.timestamp / 1000, tokens, row.output_length, named, size)
+        arrival_s = row.timestamp / self._ticks_per_s
+        request = Request(line, arrival_s, tokens, row.output_length, named, size)
         return Draft(request, row.hash_ids, self._ends)
+
+
+class BailianReader(MooncakeReader):
+    """Alibaba's Qwen-Bailian traces have the same keys, in other units."""
+
+    _ticks_per_s = 1
+    _usual_block_tokens = 16
 
 
 def _mismatch(ids: int, tokens: int, size: int) -> str:

@@ -3,7 +3,7 @@
 from math import ceil
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
 from kvsim.prefix.hashing import HashedPrompt, Hasher
@@ -37,6 +37,7 @@ class Row(Struct, forbid_unknown_fields=True, gc=False):
     session: str | int | None = None
     workspace: str | int | None = None
     model: str | None = None
+    meta: Raw = Raw()  # for the writer's own use
 
 
 class NativeReader:
@@ -45,7 +46,7 @@ class NativeReader:
     def __init__(self, naming: Naming) -> None:
         self.notes: list[str] = []
         self._naming = naming
-        self._decode = Decoder(Row).decode
+        self._decode = Decoder(Row, strict=False).decode
         self._hasher = Hasher(naming.piece_tokens)
 
     def read(self, text: str, line: int) -> Draft:
@@ -81,8 +82,10 @@ class NativeReader:
                     self._add(prompt, kind or block.role, block)
                 except ValueError as error:
                     raise ValueError(f"{section}[{index}] {error}") from None
-                if block.breakpoint:
+                if block.breakpoint and prompt.tokens > (marks[-1][0] if marks else 0):
                     marks.append((prompt.tokens, _TTLS_S[block.breakpoint]))
+        if not prompt.tokens:
+            raise ValueError("every block is empty; remove the row")
         _check_breakpoints(marks)
         return prompt.draft(line, row.arrival_s, row.output_tokens, marks)
 
@@ -101,7 +104,7 @@ class NativeReader:
             prompt.add_text(kind, block.text, tokens)
         elif block.id is not None and block.tokens:
             prompt.add_named(kind, str(block.id), block.tokens)
-        else:
+        elif block.text != "" and block.token_ids != []:  # an empty block adds nothing
             raise ValueError("needs text, token_ids, or an id and its number of tokens")
 
 
