@@ -56,6 +56,15 @@ def parse_tokens(value: object) -> float:
     return _parse(value, _TOKENS, "unlimited", "a count such as 460800 tokens or 2M tokens")
 
 
+def parse_capacity_pages(value: object, page_tokens: int, page_bytes: int) -> float:
+    """The whole pages in a size that is written in bytes or in tokens."""
+    if "token" in str(value).lower():
+        pages = parse_tokens(value) / page_tokens
+    else:
+        pages = 0 if str(value) == "0" else parse_bytes(value) / page_bytes
+    return pages if pages == inf else int(pages)
+
+
 def parse_bytes_per_s(value: object) -> float:
     if re.search("[KMGT]b/s", str(value)):
         raise ValueError(f"{value!r} could be bits or bytes; write GB/s or Gbit/s")

@@ -2,19 +2,10 @@
 
 from collections.abc import Sequence
 
-from msgspec import Struct
-
-from kvsim.cache.tier import Stamp, Tier
+from kvsim.cache.moves import Read, Stamp
+from kvsim.cache.tier import Tier
 from kvsim.prefix.tree import Path
 from kvsim.request import SHORT_TTL_S, Mark
-
-
-class Read(Struct, frozen=True, gc=False):
-    """A move: take the tokens from `start` to `end` from the tier at `level`."""
-
-    level: int
-    start: int
-    end: int
 
 
 class Cache:

@@ -1,23 +1,14 @@
 """Write-back: when a tier copies its oldest blocks to the tier below, and which."""
 
+from collections.abc import Callable
 from heapq import heappop, heappush
 from math import inf
 
-from msgspec import Struct
-
-from kvsim.cache.tier import Holding, Stamp, Tier
+from kvsim.cache.moves import Spill, Stamp
+from kvsim.cache.tier import Holding, Tier
 from kvsim.prefix.tree import Path
 from kvsim.request import SHORT_TTL_S
 from kvsim.units import deadline
-
-
-class Spill(Struct, frozen=True, gc=False):
-    """A move: copy a prefix down. The tier below lacks `pages` of it."""
-
-    path: Path
-    depth: int
-    stamp: Stamp
-    pages: int
 
 
 class SpillingTier(Tier):
@@ -26,10 +17,18 @@ class SpillingTier(Tier):
     Uses are spilled one at a time, oldest first, when they reach the TTL or when the pages used
     after them pass the watermark. A spill is a copy: blocks stay here until they expire or their
     memory is needed, and an expired block stays until its spill has ended.
+
+    `send(spill, now_s)` starts a transfer, and sees that `finish_spill` is called when it ends.
     """
 
     def __init__(
-        self, capacity_pages: float, page_tokens: int, ttl_s: float, watermark: float, below: Tier
+        self,
+        capacity_pages: float,
+        page_tokens: int,
+        ttl_s: float,
+        watermark: float,
+        below: Tier,
+        send: Callable[[Spill, float], None],
     ) -> None:
         super().__init__(capacity_pages, page_tokens, ttl_s)
         self.below = below
@@ -37,6 +36,7 @@ class SpillingTier(Tier):
         self.ttl_below_s: float = below.ttl_s
         if isinstance(below, SpillingTier):
             self.ttl_below_s = max(below.ttl_s, below.ttl_below_s)
+        self._send = send
         self._watermark_pages = capacity_pages * watermark
         self._backlog: list[int] = []  # a heap of the orders that wait to spill
         self._waiting: dict[int, tuple[Path, float]] = {}
@@ -60,33 +60,15 @@ class SpillingTier(Tier):
         super().reserve(pages)
         self._demand_pages = self.reserved_pages
 
-    def spill_due_s(self) -> float:
-        """When to call `start_spill`, as things stand."""
-        if self._leaving or not self._backlog:
-            return inf
-        order = self._backlog[0]
-        crowded = self._warm_pages + self._demand_pages > self._watermark_pages
-        if crowded or order <= self._latest_spilled:
-            return -inf
-        return deadline(self._waiting[order][1], self.ttl_s)
+    def tend(self, now_s: float) -> float:
+        while (spill_s := self._spill_due_s()) <= now_s:
+            self._start_spill(now_s)
+        return min(spill_s, super().tend(now_s))
 
-    def start_spill(self, now_s: float) -> Spill | None:
-        """Take the oldest use. There is nothing to do if later ones have renewed all of it."""
-        order = heappop(self._backlog)
-        path, time_s = self._waiting.pop(order)
-        depth, renewed = self.depth_since(path, order), self.depth_since(path, order + 1)
-        if order > self._latest_spilled:
-            self._latest_spilled = order
-            self._warm_pages -= self.pages(depth) - self.pages(renewed)
-        if depth == renewed or deadline(time_s, self.ttl_below_s) <= now_s:
-            return None
-        marks = self.marks(path, depth)
-        depth = max([end for end, ttl_s in marks if ttl_s > SHORT_TTL_S], default=0)
-        if depth <= renewed:
-            return None
-        pages = self.pages(depth) - self.pages(min(depth, self.below.depth(path)))
-        self._leaving = Spill(path, depth, (order, time_s), pages)
-        return self._leaving
+    def spill_all(self, now_s: float) -> None:
+        """Spill every use that waits, due or not. `send` must finish each before it returns."""
+        while self._backlog:
+            self._start_spill(now_s)
 
     def finish_spill(self, spill: Spill) -> None:
         """Hand the tier below as much of the spill as was not evicted on the way."""
@@ -95,6 +77,33 @@ class SpillingTier(Tier):
             for end, ttl_s in self.marks(spill.path, depth):
                 if ttl_s > SHORT_TTL_S:
                     self.below.use(spill.path, end, spill.stamp, ttl_s)
+
+    def _spill_due_s(self) -> float:
+        if self._leaving or not self._backlog:
+            return inf
+        order = self._backlog[0]
+        crowded = self._warm_pages + self._demand_pages > self._watermark_pages
+        if crowded or order <= self._latest_spilled:
+            return -inf
+        return deadline(self._waiting[order][1], self.ttl_s)
+
+    def _start_spill(self, now_s: float) -> None:
+        """Take the oldest use. There is nothing to do if later ones have renewed all of it."""
+        order = heappop(self._backlog)
+        path, time_s = self._waiting.pop(order)
+        depth, renewed = self.depth_since(path, order), self.depth_since(path, order + 1)
+        if order > self._latest_spilled:
+            self._latest_spilled = order
+            self._warm_pages -= self.pages(depth) - self.pages(renewed)
+        if depth == renewed or deadline(time_s, self.ttl_below_s) <= now_s:
+            return
+        marks = self.marks(path, depth)
+        depth = max([end for end, ttl_s in marks if ttl_s > SHORT_TTL_S], default=0)
+        if depth <= renewed:
+            return
+        pages = self.pages(depth) - self.pages(min(depth, self.below.depth(path)))
+        self._leaving = Spill(path, depth, (order, time_s), pages)
+        self._send(self._leaving, now_s)
 
     def _awaits_spill(self, order: int, ttl_s: float) -> bool:
         if ttl_s <= SHORT_TTL_S or ttl_s <= self.ttl_s:

@@ -5,12 +5,10 @@ from heapq import heappop, heappush
 from math import inf
 
 from kvsim.cache import stairs
+from kvsim.cache.moves import Drop, Stamp
 from kvsim.prefix.tree import Path
 from kvsim.request import NO_TTL, Mark
 from kvsim.units import deadline
-
-Stamp = tuple[int, float]
-"""(order, time in seconds) of a use. Orders rise with time, and each belongs to one path."""
 
 _Ticket = tuple[int, int, float, int]  # order, -start, time, strand: deeper strands leave first
 
@@ -54,6 +52,8 @@ class Tier:
         self.reserved_pages = 0
         self.has_breakpoint_ttls = False
         self.ages = ttl_s != inf  # whether anything here can expire or spill
+        # Whoever holds the bytes sets this to a list, and empties it as it carries the moves out.
+        self.drops: list[Drop] | None = None
         self._holdings: dict[int, Holding] = {}
         self._queues: dict[float, list[_Ticket]] = {NO_TTL: []}
 
@@ -64,6 +64,9 @@ class Tier:
     def free_pages(self) -> float:
         """Pages that are empty or can be evicted."""
         return self.capacity_pages - self.pinned_pages - self.reserved_pages
+
+    def holds(self, strand: int) -> bool:
+        return strand in self._holdings
 
     def depth(self, path: Path) -> int:
         """How many leading tokens of `path` are resident."""
@@ -165,6 +168,12 @@ class Tier:
         """Set pages aside for a request, or give them back with a negative number."""
         self.reserved_pages += pages
 
+    def tend(self, now_s: float) -> float:
+        """Expire, then evict. Return when to call again."""
+        due_s = self.expire(now_s)
+        self.trim()
+        return due_s
+
     def trim(self) -> None:
         """Evict the least recently used unpinned tokens until the tier is within its capacity."""
         page = self.page_tokens
@@ -237,6 +246,8 @@ class Tier:
             end = max(end, ttls[1][1])
         pages = -end // self.page_tokens - -holding.end // self.page_tokens
         self.used_pages -= pages
+        if self.drops is not None:
+            self.drops.append(Drop(holding.strand, end, holding.end))
         if end == holding.start:
             del self._holdings[holding.strand]
             return pages

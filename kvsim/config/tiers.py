@@ -1,7 +1,6 @@
 """Completes the tiers: their defaults, their order, and their capacities in pages."""
 
 from itertools import pairwise
-from math import inf
 
 import msgspec
 
@@ -50,18 +49,16 @@ def tier_specs(config: Config, page_bytes: int, free_vram_bytes: float) -> list[
             continue
         assert tier.capacity and tier.ttl and tier.latency and tier.shared_by
         assert tier.write_bandwidth and tier.spill_watermark is not None
-        if tier.capacity.tokens is not None:
-            pages = tier.capacity.tokens / config.engine.page_tokens
-        elif tier.capacity.size_bytes is not None:
-            pages = tier.capacity.size_bytes / page_bytes
+        if not tier.capacity.auto:
+            pages = tier.capacity.pages(config.engine.page_tokens, page_bytes)
         elif name == "vram":
-            pages = free_vram_bytes / page_bytes
+            pages = int(free_vram_bytes / page_bytes)
         else:
             raise InputError(f"tiers.{name}.capacity: only vram can be auto; write a size")
         specs.append(
             TierSpec(
                 name=name,
-                capacity_pages=pages if pages == inf else int(pages),
+                capacity_pages=pages,
                 ttl_s=tier.ttl.seconds,
                 read_bytes_per_s=_read_bytes_per_s(tier),
                 write_bytes_per_s=tier.write_bandwidth.bytes_per_s,

@@ -40,16 +40,16 @@ class Bandwidth(Value):
 
 
 class Capacity(Value):
-    """A size in bytes or in tokens. With neither, it is `auto`."""
+    """A size in bytes or in tokens, or `auto`."""
 
     def __init__(self, given: Any) -> None:
         super().__init__(given)
-        self.size_bytes: float | None = None
-        self.tokens: float | None = None
-        if "token" in self.text.lower() or self.text == "0":
-            self.tokens = 0 if self.text == "0" else units.parse_tokens(given)
-        elif self.text.lower() != "auto":
-            self.size_bytes = units.parse_bytes(given)
+        self.auto = self.text.lower() == "auto"
+        if not self.auto:
+            self.pages(1, 1)
+
+    def pages(self, page_tokens: int, page_bytes: int) -> float:
+        return units.parse_capacity_pages(self.text, page_tokens, page_bytes)
 
 
 class Name(Value):

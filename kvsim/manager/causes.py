@@ -5,7 +5,7 @@ from math import inf
 
 from kvsim.cache import stairs
 from kvsim.cache.hierarchy import Cache
-from kvsim.cache.tier import Stamp
+from kvsim.cache.moves import Stamp
 from kvsim.manager.lease import Lease
 from kvsim.prefix.tree import Path, SentPrefixes
 from kvsim.request import Mark

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from kvsim.cache.hierarchy import Read
-from kvsim.cache.tier import Stamp
+from kvsim.cache.moves import Read, Stamp
 from kvsim.request import Mark, Request
 from kvsim.rules.base import Rules
 

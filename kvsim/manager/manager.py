@@ -1,6 +1,6 @@
 """A request's life in one worker's cache: admit, publish, release."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from kvsim.cache.hierarchy import Cache
 from kvsim.manager.causes import History
@@ -22,6 +22,8 @@ class Manager:
     ) -> None:
         """`group` has the workers that share a tier with this one, and so share the ledger."""
         self.cache = cache
+        # Told of each prefix (path, depth) that a request's own pages complete in VRAM.
+        self.on_write: Callable[[Lease, Path, int], None] | None = None
         self._vram = cache.vram
         self._book = book
         self._history = history
@@ -93,8 +95,8 @@ class Manager:
         """The prompt is computed: from now on, others can read what the request writes."""
         if lease.rules.parameters.mechanism == "entries":
             self._write_entries(lease, lease.breakpoints)
-        self._store(lease, lease.write_marks, lease.stored_tokens)
         lease.published = True
+        self._store(lease, lease.write_marks, lease.stored_tokens)
 
     def finish(self, lease: Lease, tokens: int) -> None:
         """Free the request's `tokens` of memory, keeping its reply where the rules say so."""
@@ -121,6 +123,8 @@ class Manager:
         if end:
             self._vram.use(parked, end, stamp, SHORT_TTL_S)
         self._release(lease, tokens)
+        if self.on_write:
+            self.on_write(lease, parked, end)
         return parked
 
     def _store(self, lease: Lease, marks: Sequence[Mark], depth: int) -> None:
@@ -134,6 +138,8 @@ class Manager:
             vram.move_pin(path, lease.pinned_tokens, depth)
             vram.reserve(vram.pages(lease.pinned_tokens) - vram.pages(depth))
             lease.pinned_tokens = depth
+        if self.on_write:
+            self.on_write(lease, path, depth)
 
     def _release(self, lease: Lease, tokens: int) -> None:
         vram = self._vram

@@ -17,9 +17,14 @@ class PrefixTree:
     """One tree for each scope, so that scopes never share a strand, whatever their keys."""
 
     def __init__(self) -> None:
-        self._keys: list[list[Hashable]] = []
+        self._numbers = count()
+        self._keys: dict[int, list[Hashable]] = {}
         # (scope, first key) for a root; (strand, blocks before the fork, first key) otherwise.
         self._branches: dict[tuple[Hashable, ...], int] = {}
+        self._origins: dict[int, tuple[Hashable, ...]] = {}
+
+    def __len__(self) -> int:
+        return len(self._keys)
 
     def intern(
         self, scope: Hashable, keys: Sequence[Hashable], ends: Sequence[int], tokens: int
@@ -48,10 +53,23 @@ class PrefixTree:
             del rest[:shared]
             branch = (strand, shared, rest[0])
         else:
-            strand = self._branches[branch] = len(self._keys)
-            self._keys.append(rest)
+            strand = self._branches[branch] = next(self._numbers)
+            self._keys[strand] = rest
+            self._origins[strand] = branch
         path.append((strand, start, tokens))
         return tuple(path)
+
+    def spell(self, path: Path, block_tokens: int) -> tuple[Hashable, list[Hashable]]:
+        """The scope and keys that a path of equal blocks was interned from."""
+        keys = []
+        for strand, start, end in path:
+            keys += self._keys[strand][: (end - start) // block_tokens]
+        return self._origins[path[0][0]][0], keys
+
+    def forget(self, strand: int) -> None:
+        """Remove a strand that nothing refers to. Its number is never used again."""
+        if strand in self._keys:
+            del self._keys[strand], self._branches[self._origins.pop(strand)]
 
 
 class SentPrefixes:

@@ -13,6 +13,10 @@ def transfer_s(size_bytes: int, source: TierSpec, target: TierSpec) -> float:
     return size_bytes / min(source.read_bytes_per_s, target.write_bytes_per_s)
 
 
+def latency_s(source: TierSpec, target: TierSpec) -> float:
+    return source.latency_s + target.latency_s
+
+
 class Device:
     """Serves one transfer at a time. Loads go in order of arrival, and suspend any spill."""
 

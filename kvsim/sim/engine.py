@@ -129,7 +129,7 @@ class Engine(Worker):
             if running.computed_tokens == running.prefill_tokens:
                 self._ending_prefill.append(prefilling.popleft())
                 if running.lease.rules.parameters.visibility == "scheduled":
-                    self._manager.publish(running.lease)
+                    self.manager.publish(running.lease)
         self._settled = 0
         if not sequences:
             self._steps = 0
@@ -147,7 +147,7 @@ class Engine(Worker):
 
     def _admit(self, now_s: float) -> bool:
         """Admit from the queue until a request is ready for prefill, and say whether one is."""
-        waiting, manager, vram = self._waiting, self._manager, self._vram
+        waiting, manager, vram = self._waiting, self.manager, self._vram
         while waiting and len(self._running) < self._max_sequences:
             job = waiting[0]
             tokens = job.request.prompt_tokens + job.generated_tokens
@@ -174,7 +174,7 @@ class Engine(Worker):
 
     def _loaded(self, running: Running, now_s: float) -> None:
         self.catch_up()
-        self._manager.loaded(running.lease)
+        self.manager.loaded(running.lease)
         running.loading = False
         self._prefilling.append(running)
         self._interrupt(now_s)
@@ -183,7 +183,7 @@ class Engine(Worker):
     def _end_prefill(self, running: Running, now_s: float) -> None:
         job = running.job
         if not running.lease.published:
-            self._manager.publish(running.lease)
+            self.manager.publish(running.lease)
         if not job.generated_tokens:
             job.first_token_s = now_s
         job.generated_tokens += 1
@@ -195,7 +195,7 @@ class Engine(Worker):
 
     def _finish(self, running: Running, context_tokens: int, now_s: float) -> None:
         del self._running[running]
-        self._manager.finish(running.lease, context_tokens)
+        self.manager.finish(running.lease, context_tokens)
         running.job.finish_s = now_s
         self.load_tokens -= running.job.request.prompt_tokens
         self._on_finish()
@@ -210,6 +210,6 @@ class Engine(Worker):
         else:
             tokens = computed = self._decoders.remove(running)
             job.generated_tokens += tokens - running.prefill_tokens
-        job.parked = self._manager.preempt(running.lease, tokens, computed, now_s)
+        job.parked = self.manager.preempt(running.lease, tokens, computed, now_s)
         job.preemptions += 1
         self._waiting.appendleft(job)

@@ -5,10 +5,12 @@ from functools import partial
 
 from simpy import Environment
 
-from kvsim.cache.spill import Spill, SpillingTier
+from kvsim.cache.moves import Read, Spill
+from kvsim.cache.spill import SpillingTier
 from kvsim.cache.tier import Tier
+from kvsim.manager.lease import Lease
 from kvsim.sim.alarm import TIERS, Alarm, priority
-from kvsim.sim.device import Device, transfer_s
+from kvsim.sim.device import Device, latency_s, transfer_s
 from kvsim.sim.setup import Setup, TierSpec
 
 
@@ -24,50 +26,44 @@ class Keeper:
         self.spilled_bytes = 0  # into this tier
         # Set by an engine, whose decoding takes pages that it settles only when asked.
         self.catch_up: Callable[[], None] | None = None
+        # Set by a live replay: told as a load from this tier starts, and as its spill lands.
+        self.on_load: Callable[[Lease, Read, float], None] | None = None
+        self.on_spill: Callable[[Spill, float], None] | None = None
         self._setup = setup
         self._device = Device(env, number) if setup.step_time else None
         self._alarm = Alarm(env, priority(TIERS, number), self.tend)
         size = (spec.capacity_pages, setup.page_tokens, spec.ttl_s)
         # A spill that takes no time need not start early.
         watermark = spec.spill_watermark if self._device else 1.0
-        self.tier: Tier = SpillingTier(*size, watermark, below.tier) if below else Tier(*size)
+        self.tier = SpillingTier(*size, watermark, below.tier, self._send) if below else Tier(*size)
 
     def tend(self, now_s: float) -> None:
         """Do what is due, and set the alarm for what is due next. Call it after any change."""
         if self.catch_up:
             self.catch_up()
-        tier = self.tier
-        if isinstance(tier, SpillingTier):
-            while (spill_s := tier.spill_due_s()) <= now_s:
-                if spill := tier.start_spill(now_s):
-                    self._send(spill, now_s)
-            due_s = min(spill_s, tier.expire(now_s))
-        else:
-            due_s = tier.expire(now_s)
-        tier.trim()
-        if due_s < self._alarm.time_s:
+        if (due_s := self.tier.tend(now_s)) < self._alarm.time_s:
             self._alarm.set(due_s)
 
-    def load(self, pages: int, now_s: float) -> float:
-        """Copy pages from this tier to VRAM, and return when they are there."""
+    def load(self, lease: Lease, read: Read, now_s: float) -> float:
+        """Copy tokens from this tier to VRAM, and return when they are there."""
+        pages = self.tier.pages(read.end) - self.tier.pages(read.start)
         size_bytes = pages * self._setup.page_bytes
         if now_s >= self._setup.warmup_s:
             self.loaded_bytes += size_bytes
+        if self.on_load:
+            self.on_load(lease, read, now_s)
         if self._device is None:
             return now_s
         vram = self._setup.tiers[0]
         end_s = self._device.load(transfer_s(size_bytes, self.spec, vram), now_s)
-        return end_s + self.spec.latency_s + vram.latency_s
+        return end_s + latency_s(self.spec, vram)
 
     def _send(self, spill: Spill, now_s: float) -> None:
         below = self.below
         assert below
-        size_bytes = spill.pages * self._setup.page_bytes
-        if now_s >= self._setup.warmup_s:
-            below.spilled_bytes += size_bytes
-        if below._device and size_bytes:
-            latency_s = self.spec.latency_s + below.spec.latency_s
-            duration_s = latency_s + transfer_s(size_bytes, self.spec, below.spec)
+        if below._device and spill.pages:
+            duration_s = transfer_s(spill.pages * self._setup.page_bytes, self.spec, below.spec)
+            duration_s += latency_s(self.spec, below.spec)
             below._device.spill(duration_s, now_s, partial(self._sent, spill))
         else:
             self._land(spill, now_s)
@@ -79,6 +75,14 @@ class Keeper:
         self.tend(now_s)
 
     def _land(self, spill: Spill, now_s: float) -> None:
-        assert isinstance(self.tier, SpillingTier) and self.below
+        """A spill's bytes are those that the tier below gains, and keeps once it has made room."""
+        below, pages = self.below, self.tier.pages
+        assert isinstance(self.tier, SpillingTier) and below
+        held = below.tier.depth(spill.path)
         self.tier.finish_spill(spill)
-        self.below.tend(now_s)
+        below.tend(now_s)
+        gained = pages(below.tier.depth(spill.path)) - pages(held)
+        if gained > 0 and now_s >= self._setup.warmup_s:
+            below.spilled_bytes += gained * self._setup.page_bytes
+        if self.on_spill:
+            self.on_spill(spill, now_s)

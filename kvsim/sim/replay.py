@@ -38,8 +38,8 @@ class Replay:
         self._arrivals = Alarm(self._env, priority(ARRIVALS), self._arrive)
         history = History()
         self.keepers = self._build_tiers(setup)  # by level, then by device
-        self._workers = self._build_workers(setup, history)
-        self._router = ROUTERS[setup.router.name](setup.router, self._workers, history)
+        self.workers = self._build_workers(setup, history)
+        self._router = ROUTERS[setup.router.name](setup.router, self.workers, history)
 
     def run(self) -> None:
         """Return once every request has ended, leaving a job for each in `jobs`."""
@@ -84,7 +84,7 @@ class Replay:
                 break
             job = Job(request, self._router.route(request, now_s))
             jobs.append(job)
-            self._workers[job.worker].submit(job, now_s)
+            self.workers[job.worker].submit(job, now_s)
 
     def _on_finish(self) -> None:
         self._finished += 1

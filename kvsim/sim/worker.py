@@ -17,7 +17,7 @@ class Worker:
     ) -> None:
         self.cache = manager.cache
         self.load_tokens = 0  # the prompts of the requests that have not ended
-        self._manager = manager
+        self.manager = manager
         self._keepers = keepers
         self._on_finish = on_finish
         # The last of several tiers changes only when a spill lands, which tends it.
@@ -31,16 +31,12 @@ class Worker:
 
     def would_read(self, request: Request, now_s: float) -> int:
         self.catch_up()
-        return self._manager.would_read(request, now_s)
+        return self.manager.would_read(request, now_s)
 
     def _load(self, lease: Lease, now_s: float) -> float:
         """Start the lease's reads from lower tiers, and return when the last one ends."""
-        pages = self.cache.vram.pages
-        return max(
-            self._keepers[read.level].load(pages(read.end) - pages(read.start), now_s)
-            for read in lease.reads
-            if read.level
-        )
+        keepers = self._keepers
+        return max(keepers[r.level].load(lease, r, now_s) for r in lease.reads if r.level)
 
     def _tend(self, now_s: float) -> None:
         for keeper in self._tended:
@@ -51,7 +47,7 @@ class InstantWorker(Worker):
     """Serves each request at the moment it arrives, for hit rates alone."""
 
     def submit(self, job: Job, now_s: float) -> None:
-        manager, tokens = self._manager, job.request.prompt_tokens
+        manager, tokens = self.manager, job.request.prompt_tokens
         job.usage = lease = manager.admit(job.request, tokens, now_s)
         if lease.read_tokens > lease.pinned_tokens:
             self._load(lease, now_s)

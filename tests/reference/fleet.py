@@ -62,17 +62,23 @@ class Fleet:
             pages, below = tier.start_spill(now_s), tier.below
             if pages is None:
                 continue
-            below.spilled_pages += pages
             if pages and self.timed:
                 rate = min(tier.spec.read_bytes_per_s, below.spec.write_bytes_per_s)
                 latency_s = tier.spec.latency_s + below.spec.latency_s
                 below.spills.append((latency_s + pages * self.setup.page_bytes / rate, tier))
                 self.start_device(below, now_s)
             else:
-                tier.finish_spill()
-                self.tend(below, now_s)
+                self.land(tier, now_s)
         tier.expire(now_s)
         tier.trim()
+
+    def land(self, source, now_s):
+        below, prompt = source.below, source.leaving[0]
+        held = below.depth(prompt)
+        source.finish_spill()
+        self.tend(below, now_s)
+        gained = prompt[held : below.depth(prompt)]
+        below.spilled_pages += below.pages(below.tokens[name] for name in gained)
 
     def start_device(self, tier, now_s):
         if tier.spills and tier.spill_end_s == inf:
@@ -99,8 +105,7 @@ class Fleet:
                 _, source = tier.spills.pop(0)
                 tier.spill_end_s = inf
                 self.start_device(tier, now_s)
-                source.finish_spill()
-                self.tend(tier, now_s)
+                self.land(source, now_s)
                 self.tend(source, now_s)
         for tier in self.tiers:
             self.tend(tier, now_s)
