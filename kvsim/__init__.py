@@ -4,15 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from kvsim.errors import InputError
+from kvsim.version import __version__
 
 if TYPE_CHECKING:
+    from kvsim.calibration.machine import calibrate
     from kvsim.results.result import Result
     from kvsim.runner import run
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "Result", "run"]
+__all__ = ["InputError", "Result", "__version__", "calibrate", "run"]
 
-_HOMES = {"run": "kvsim.runner", "Result": "kvsim.results.result"}
+_HOMES = {
+    "calibrate": "kvsim.calibration.machine",
+    "run": "kvsim.runner",
+    "Result": "kvsim.results.result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,10 +1,26 @@
 """The one exception that users are meant to see."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class InputError(Exception):
     """A fault in a config or trace. The message names its place and the fix."""
+
+
+class MissingExtraError(InputError, ImportError):
+    """An optional library is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the imports of an optional feature."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"this needs {error.name}; in kvsim's folder, run: pip install '.[{extra}]'"
+        ) from None
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -5,15 +5,15 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from kvsim import __version__
 from kvsim.config.loading import Source, as_builtins, load_config
-from kvsim.config.resolve import build_setup, check_fit, load_trace
+from kvsim.config.resolve import build_setup, check_fit, load_trace, served_model
 from kvsim.config.schema import Config
 from kvsim.results import notes, summary
 from kvsim.results.result import Result
 from kvsim.sim.replay import Progress, Replay
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
+from kvsim.version import __version__
 
 
 def run(
@@ -36,9 +36,19 @@ def run(
     with _collector_paused():
         trace = load_trace(checked, setup.book)
         check_fit(trace, setup)
-        replay = Replay(setup, trace.requests, progress)
-        replay.run()
-        return Result(_summarise(checked, setup, trace, replay), replay.jobs, setup)
+        if checked.tensors.text == "none":
+            replay, measured = Replay(setup, trace.requests, progress), None
+            replay.run()
+        else:
+            from kvsim.live import LiveSpec, replay_live
+
+            runs_model = checked.tensors.text == "model"
+            spec = LiveSpec(served_model(checked), runs_model, checked.devices.names)
+            replay, measured = replay_live(setup, trace.requests, spec, progress)
+        totals = _summarise(checked, setup, trace, replay)
+        if measured:
+            summary.add_measured(totals, measured)
+        return Result(totals, replay.jobs, setup)
 
 
 def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> dict[str, Any]:
@@ -58,7 +68,7 @@ def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> di
         "basis": {
             "trace": "generated" if trace.generated else "read from a file",
             "hit_rates": "simulated",
-            "latency": "simulated from assumed hardware rates" if timed else "not simulated",
+            "latency": f"simulated from {setup.timing_basis}" if timed else "not simulated",
         },
         "config": as_builtins(config),
         "kvsim_version": __version__,

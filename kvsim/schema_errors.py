@@ -1,12 +1,14 @@
 """Turns msgspec's validation errors into messages that name the key and the fix."""
 
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import inspect
 
 from kvsim.errors import suggest
+
+T = TypeVar("T")
 
 _WORDS = {
     "int": "a whole number",
@@ -41,6 +43,19 @@ def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> st
     else:
         fault = re.sub(r"`([\w |]+)`", _in_words, fault).replace("Expected", "expected")
     return f"{place}: {fault}" if place else fault
+
+
+def read_json(path: str, schema: type[T], fix: str) -> T:
+    """A file of one JSON value. Raises ValueError with the fault, and then `fix`."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            return msgspec.json.decode(file.read(), type=schema)
+    except OSError as error:
+        raise ValueError(f"{path}: {error.strerror}; {fix}") from None
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{path}: {explain(error, schema)}; {fix}") from None
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        raise ValueError(f"{path}: not JSON; {fix}") from None
 
 
 def _field_names(node: inspect.Type) -> list[str]:

@@ -87,7 +87,7 @@ def test_an_override_changes_one_value_and_leaves_its_neighbours():
     base = {"rules": "anthropic", "tiers": {"ssd": {"capacity": "1TB"}}}
     config = load_config(base, *parse_overrides(["rules.lookback=5", "tiers.ssd={ttl: 2h}"]))
     assert (config.rules.name.text, config.rules.lookback) == ("anthropic", 5)
-    assert (config.tiers["ssd"].capacity.size_bytes, config.tiers["ssd"].ttl.seconds) == (
+    assert (config.tiers["ssd"].capacity.pages(1, 1), config.tiers["ssd"].ttl.seconds) == (
         1e12,
         7200,
     )

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,6 +10,7 @@ import msgspec
 from kvsim.config.schema import Config, TierConfig
 from kvsim.config.tiers import complete_tiers
 from kvsim.config.values import Value
+from kvsim.config.yaml_files import parse_yaml, read_mapping
 from kvsim.errors import InputError
 from kvsim.schema_errors import explain
 
@@ -22,6 +23,8 @@ T = TypeVar("T")
 # `rules: vllm` is short for `rules: {name: vllm}`.
 _SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
 _DEEPEST_KEY = 3
+# A file that one of these names is looked for beside the config.
+_FILE_KEYS = ("source", "model", "gpu", "calibration")
 
 
 def load_config(source: Source, *overrides: Mapping[str, Any]) -> Config:
@@ -48,7 +51,7 @@ def parse_overrides(assignments: Iterable[str]) -> Iterator[dict[str, Any]]:
         if not equals or not key or not text:
             raise InputError(f"--set {assignment}: write KEY=VALUE, such as tiers.ssd.ttl=30m")
         if text.startswith(("{", "[", "'", '"')):
-            yield {key: _parse_yaml(text, lambda _, key=key: f"--set {key}")}  # type: ignore[misc]
+            yield {key: parse_yaml(text, lambda _, key=key: f"--set {key}")}  # type: ignore[misc]
         else:
             yield {key: None if text in ("null", "~") else text}
 
@@ -61,35 +64,11 @@ def as_builtins(config: Config) -> dict[str, Any]:
 
 
 def _read_file(path: str) -> Iterator[Setting]:
-    try:
-        with open(os.path.expanduser(path), encoding="utf-8-sig") as file:
-            text = file.read()
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; give the path of a YAML file") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: not UTF-8 text; a trace goes after --trace") from None
-    if path.lower().endswith(".jsonl"):
-        raise InputError(f"{path}: this looks like a trace, not a config; put it after --trace")
-    data = _parse_yaml(text, lambda line: f"{path}:{line}") or {}
-    if not isinstance(data, Mapping):
-        raise InputError(f"{path}:1: write one setting a line, such as `workers: 8`")
-    for keys, value, place in _flatten(data, path):
-        if keys == ("trace", "source") and isinstance(value, str):
+    for keys, value, place in _flatten(read_mapping(path), path):
+        if keys[-1] in _FILE_KEYS and isinstance(value, str):
             beside = os.path.join(os.path.dirname(path), value)
-            value = beside if os.path.isfile(beside) else value
+            value = beside if os.path.exists(beside) else value
         yield keys, value, place
-
-
-def _parse_yaml(text: str, place: Callable[[int], str]) -> Any:
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
-    try:
-        return YAML().load(text)
-    except (YAMLError, ValueError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        raise InputError(f"{place(mark.line + 1 if mark else 1)}: not YAML: {problem}") from None
 
 
 def _flatten(
@@ -106,8 +85,15 @@ def _flatten(
             continue
         if len(keys) == 1 and keys[0] in _SHORTHANDS and not isinstance(value, Mapping):
             keys += (_SHORTHANDS[keys[0]],)
+        elif len(keys) == 2 and keys[0] == "tiers" and _names_a_file(value):
+            keys += ("calibration",)
         line = f":{positions[key][0] + 1}" if key in positions else ""
         yield keys, _plain(value), f"{path}{line}: " if path else ""
+
+
+def _names_a_file(value: Any) -> bool:
+    """`tiers.ssd: box.json` is short for `tiers.ssd.calibration: box.json`."""
+    return isinstance(value, os.PathLike) or (isinstance(value, str) and not value[:1].isdigit())
 
 
 def _plain(value: Any) -> Any:

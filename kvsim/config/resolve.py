@@ -8,12 +8,11 @@ from typing import Any
 
 import msgspec
 
-from kvsim import presets
 from kvsim.config.schema import Config
 from kvsim.config.tiers import tier_specs
 from kvsim.config.values import Duration
 from kvsim.errors import InputError, suggest
-from kvsim.models import Gpu, Model, free_kv_bytes
+from kvsim.models import Model, free_kv_bytes
 from kvsim.rules.book import RuleBook
 from kvsim.sim import step_time
 from kvsim.sim.setup import RouterSpec, Setup
@@ -24,8 +23,7 @@ from kvsim.traces.workloads import WORKLOADS, generate
 
 
 def build_setup(config: Config) -> Setup:
-    model = Model(config.model.text, **presets.table("models")[config.model.text])
-    gpu = Gpu(config.gpu.text, **presets.table("gpus")[config.gpu.text])
+    model, gpu = served_model(config), config.gpu.gpu
     gpus, engine, router = config.gpus_per_worker, config.engine, config.router
     if model.heads % gpus:
         raise InputError(
@@ -43,6 +41,7 @@ def build_setup(config: Config) -> Setup:
             f"gpus_per_worker: {model.name} and a batch of {engine.max_batch_tokens:,} tokens do "
             f"not fit on {gpus} {gpu.name}; set gpus_per_worker={enough} or more"
         )
+    steps, timing_basis = _step_time(config, model)
     return Setup(
         workers=config.workers,
         router=RouterSpec(router.name.text, router.ttl.seconds, router.load_weight, config.seed),
@@ -52,10 +51,16 @@ def build_setup(config: Config) -> Setup:
         page_bytes=page_bytes,
         max_batch_tokens=engine.max_batch_tokens,
         max_sequences=engine.max_sequences,
-        step_time=step_time.from_shape(model, gpu, gpus) if timed else None,
+        step_time=steps if timed else None,
         warmup_s=config.warmup.seconds,
         free_vram_bytes=free_bytes,
+        timing_basis=timing_basis,
     )
+
+
+def served_model(config: Config) -> Model:
+    kv_dtype = None if config.kv_dtype.text == "auto" else config.kv_dtype.text
+    return msgspec.structs.replace(config.model.model, kv_dtype=kv_dtype)
 
 
 def load_trace(config: Config, book: RuleBook) -> Trace:
@@ -106,6 +111,21 @@ def check_fit(trace: Trace, setup: Setup) -> None:
             f"large). Raise gpus_per_worker, choose a larger gpu, or set "
             f"tiers.vram.capacity='{largest} tokens' or more"
         )
+
+
+def _step_time(config: Config, model: Model) -> tuple[step_time.StepTime, str]:
+    """The step time, and what it rests on."""
+    gpu, calibration, gpus = config.gpu.gpu, config.gpu.calibration, config.gpus_per_worker
+    times = calibration.model_times if calibration else None
+    if times and (times.layer_bytes, times.gpus) == (model.layer_bytes, gpus):
+        return times.step_time, f"calibrated step times ({times.source})"
+    if gpus > 1 and not gpu.link_bytes_per_s:
+        raise InputError(
+            f"gpus_per_worker: {config.gpu} was measured with one GPU, so it has no "
+            "link_bytes_per_s; add one to the file, or calibrate a machine with several"
+        )
+    basis = "calibrated hardware rates" if calibration else "assumed hardware rates"
+    return step_time.from_shape(model, gpu, gpus), basis
 
 
 def _rule_book(config: Config) -> RuleBook:

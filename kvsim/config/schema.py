@@ -6,8 +6,11 @@ from msgspec import Meta, Struct, field
 
 from kvsim.config.values import (
     Bandwidth,
+    CalibrationFile,
     Capacity,
     Delay,
+    Devices,
+    DtypeName,
     Duration,
     GpuName,
     ModelName,
@@ -73,6 +76,8 @@ class TierConfig(Section):
     latency: Delay | None = None
     shared_by: FleetSize | None = None
     spill_watermark: Annotated[float, Meta(ge=0, le=1)] | None = None
+    path: str | None = None
+    calibration: CalibrationFile | None = None
 
 
 class Config(Section):
@@ -80,6 +85,7 @@ class Config(Section):
     seed: int = 0
     warmup: Delay = Delay("0s")
     model: ModelName = ModelName("llama-3.1-8b")
+    kv_dtype: DtypeName = DtypeName("auto")
     gpu: GpuName = GpuName("h100")
     workers: FleetSize = 8
     gpus_per_worker: Annotated[int, Meta(ge=1, le=1024)] = 1
@@ -87,6 +93,7 @@ class Config(Section):
     rules: RulesConfig = field(default_factory=RulesConfig)
     timing: TimingName = TimingName("engine")
     tensors: TensorsName = TensorsName("none")
+    devices: Devices = Devices("auto")
     engine: EngineConfig = field(default_factory=EngineConfig)
     tiers: dict[str, TierConfig | None] = {}
     # A run reads neither, so that one file can serve several commands.

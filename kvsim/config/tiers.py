@@ -1,11 +1,12 @@
 """Completes the tiers: their defaults, their order, and their capacities in pages."""
 
 from itertools import pairwise
+from typing import Any
 
 import msgspec
 
 from kvsim.config.schema import Config, TierConfig
-from kvsim.config.values import Bandwidth, Capacity, Delay, Duration
+from kvsim.config.values import Bandwidth, CalibrationFile, Capacity, Delay, Duration
 from kvsim.errors import InputError
 from kvsim.sim.setup import TierSpec
 
@@ -26,7 +27,8 @@ _VRAM = _defaults("auto", "5m", "unlimited", "unlimited", "0s")
 _SSD = _defaults("2TB", "1h", "6GB/s", "3GB/s", "100us")
 _HOST = _defaults(None, "1h", "25GB/s", "25GB/s", "10us")
 _OTHER = msgspec.structs.replace(_SSD, capacity=None)
-_BY_NAME = {"vram": _VRAM, "ssd": _SSD} | dict.fromkeys(["host", "dram", "ram", "cpu"], _HOST)
+_HOST_NAMES = ("host", "dram", "ram", "cpu")
+_BY_NAME = {"vram": _VRAM, "ssd": _SSD} | dict.fromkeys(_HOST_NAMES, _HOST)
 
 
 def complete_tiers(given: dict[str, TierConfig | None]) -> dict[str, TierConfig | None]:
@@ -65,6 +67,8 @@ def tier_specs(config: Config, page_bytes: int, free_vram_bytes: float) -> list[
                 latency_s=tier.latency.seconds,
                 shared_by=min(tier.shared_by, config.workers),
                 spill_watermark=tier.spill_watermark,
+                in_memory=name in _HOST_NAMES,
+                path=tier.path,
             )
         )
     _check_sharing(specs, config.workers)
@@ -80,10 +84,23 @@ def _complete(name: str, tier: TierConfig) -> TierConfig:
     if name not in _BY_NAME and tier.read_bandwidth is None:
         _refuse_misspelling(name)
     values = {key: v for key, v in msgspec.structs.asdict(tier).items() if v is not None}
-    tier = msgspec.structs.replace(_BY_NAME.get(name, _OTHER), **values)
+    measured = _measured(name, tier.calibration) if tier.calibration else {}
+    tier = msgspec.structs.replace(_BY_NAME.get(name, _OTHER), **measured | values)
     if tier.capacity is None:
         raise InputError(f"tiers.{name}.capacity is missing; a new tier needs one, such as 256GB")
     return tier
+
+
+def _measured(name: str, file: CalibrationFile) -> dict[str, Any]:
+    rates = file.calibration.host if name in _HOST_NAMES else file.calibration.ssd
+    if rates is None or name == "vram":
+        raise InputError(f"tiers.{name}.calibration: {file} has no rates for this tier; remove it")
+    return {
+        "read_bandwidth": Bandwidth(f"{rates.read_bytes_per_s / 1e9:.4g}GB/s"),
+        "write_bandwidth": Bandwidth(f"{rates.write_bytes_per_s / 1e9:.4g}GB/s"),
+        "latency": Delay(f"{rates.latency_s * 1e6:.0f}us"),
+        "path": rates.path,
+    }
 
 
 def _refuse_misspelling(name: str) -> None:

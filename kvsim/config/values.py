@@ -1,12 +1,15 @@
 """The kinds of value that a setting may have. Each keeps its text, to be shown as it was given."""
 
-import re
+import os
 from collections.abc import Iterable
 from math import inf
 from typing import Any
 
 from kvsim import presets, units
+from kvsim.config.calibration import Calibration, read_calibration
+from kvsim.config.model_files import find_model
 from kvsim.errors import suggest
+from kvsim.models import VALUE_BYTES, Gpu
 from kvsim.sim.routers import ROUTERS
 
 
@@ -56,26 +59,56 @@ class Name(Value):
     """One of `choices`, whatever its letter case and punctuation."""
 
     def __init__(self, given: Any) -> None:
-        spellings = {_bare(choice): choice for choice in self.choices()}
-        if _bare(given) not in spellings:
+        name = presets.spelled(given, self.choices())
+        if name is None:
             raise ValueError(f"unknown value {given!r}; {suggest(str(given), self.choices())}")
-        super().__init__(spellings[_bare(given)])
+        super().__init__(name)
 
     @staticmethod
     def choices() -> Iterable[str]:
         raise NotImplementedError
 
 
-def _bare(name: object) -> str:
-    return re.sub(r"[-_ ]", "", str(name).lower())
+class ModelName(Value):
+    def __init__(self, given: Any) -> None:
+        self.model = find_model(str(given))
+        super().__init__(presets.spelled(given, presets.table("models")) or given)
 
 
-class ModelName(Name):
-    choices = staticmethod(lambda: presets.table("models"))
+class CalibrationFile(Value):
+    def __init__(self, given: Any) -> None:
+        super().__init__(given)
+        self.calibration = read_calibration(self.text)
 
 
-class GpuName(Name):
-    choices = staticmethod(lambda: presets.table("gpus"))
+class GpuName(Value):
+    """A preset, or a calibration file."""
+
+    def __init__(self, given: Any) -> None:
+        table = presets.table("gpus")
+        super().__init__(presets.spelled(given, table) or given)
+        self.calibration: Calibration | None = None
+        if self.text in table:
+            self.gpu = Gpu(self.text, **table[self.text])
+        elif "." in self.text or os.path.isfile(self.text):
+            self.calibration = read_calibration(self.text)
+            self.gpu = self.calibration.gpu
+        else:
+            choices = suggest(self.text, table)
+            raise ValueError(f"unknown value {given!r}; {choices}; or give a calibration file")
+
+
+class Devices(Value):
+    """Torch devices, as a list or with commas between them. `auto` names none."""
+
+    def __init__(self, given: Any) -> None:
+        super().__init__(",".join(map(str, given)) if isinstance(given, list) else given)
+        names = self.text.lower().replace(",", " ").split()
+        self.names = [f"cuda:{n}" if n.isdigit() else n for n in names if n != "auto"]
+
+
+class DtypeName(Name):
+    choices = staticmethod(lambda: ("auto", *VALUE_BYTES))
 
 
 class RulesName(Name):
@@ -91,4 +124,4 @@ class TimingName(Name):
 
 
 class TensorsName(Name):
-    choices = staticmethod(lambda: ("none",))
+    choices = staticmethod(lambda: ("none", "real", "model"))

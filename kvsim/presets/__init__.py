@@ -1,7 +1,9 @@
 """Tables of models, GPUs and caching rules that ship with the package."""
 
 import os
+import re
 import tomllib
+from collections.abc import Iterable
 from functools import cache
 from typing import Any
 
@@ -11,3 +13,12 @@ def table(name: str) -> dict[str, Any]:
     """The presets in `name`.toml, by their names. Callers must not change them."""
     with open(os.path.join(os.path.dirname(__file__), f"{name}.toml"), "rb") as file:
         return tomllib.load(file)
+
+
+def spelled(given: object, names: Iterable[str]) -> str | None:
+    """The name that `given` spells, whatever its letter case and punctuation."""
+    return next((name for name in names if _bare(name) == _bare(given)), None)
+
+
+def _bare(name: object) -> str:
+    return re.sub(r"[-_ ]", "", str(name).lower())

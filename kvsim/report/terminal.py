@@ -1,16 +1,18 @@
-"""A run's summary for the terminal. Markup is off, so that names stay text."""
+"""A run's summary for the terminal."""
 
 import os
 from collections.abc import Iterator
 from math import inf
 from typing import Any
 
-from rich.console import Console, RenderableType
+from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from kvsim.errors import printable
 from kvsim.manager.causes import CAUSES
+from kvsim.report.console import new_table, show, warnings
+from kvsim.report.measured import live_parts
 from kvsim.units import format_bytes, format_count, format_seconds
 
 _LATENCIES = {
@@ -22,9 +24,7 @@ _LATENCIES = {
 
 
 def print_summary(summary: dict[str, Any]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    for part in _parts(summary):
-        console.print(part)
+    show(_parts(summary))
 
 
 def _parts(summary: dict[str, Any]) -> Iterator[RenderableType]:
@@ -43,9 +43,11 @@ def _parts(summary: dict[str, Any]) -> Iterator[RenderableType]:
         yield _latencies(summary)
         if summary["preemptions"]:
             yield f"VRAM ran out: {summary['preemptions']:,} preemptions."
+    if "live" in summary:
+        yield ""
+        yield from live_parts(summary)
     yield ""
-    for note in summary["notes"]:
-        yield Text(printable(note), "bold red" if note.startswith("Overloaded") else "yellow")
+    yield from warnings(summary["notes"])
     basis = summary["basis"]
     yield Text(f"Hit rates are {basis['hit_rates']}. Latency is {basis['latency']}.", "dim")
 
@@ -64,7 +66,7 @@ def _heading(summary: dict[str, Any]) -> Iterator[RenderableType]:
     if summary["warmup_requests"]:
         yield f"Left out: {summary['warmup_requests']:,} requests, warm-up {config['warmup']}"
     workers = f"{config['workers']:,} worker{'s' * (config['workers'] > 1)}"
-    yield (
+    yield printable(
         f"{workers} of {config['gpus_per_worker']} x {config['gpu']}, {config['model']}, "
         f"{config['router']['name']} router, {config['rules']['name']} rules"
     )
@@ -79,7 +81,7 @@ def _usage(summary: dict[str, Any]) -> str:
 
 
 def _tiers(summary: dict[str, Any]) -> Table:
-    table = _table("Tier", "Hit rate", "Fleet capacity", "TTL", "Spilled in", "Loaded")
+    table = new_table("Tier", "Hit rate", "Fleet capacity", "TTL", "Spilled in", "Loaded")
     for name, tier in summary["tiers"].items():
         size_bytes, devices = tier["capacity_bytes"], tier["devices"]
         capacity = format_bytes(inf if size_bytes is None else size_bytes)
@@ -97,7 +99,7 @@ def _tiers(summary: dict[str, Any]) -> Table:
 
 
 def _misses(summary: dict[str, Any]) -> Table:
-    table = _table("Missed because", "Tokens", "Share")
+    table = new_table("Missed because", "Tokens", "Share")
     table.add_column(style="dim")
     for cause, tokens in sorted(summary["missed_tokens"].items(), key=lambda item: -item[1]):
         if tokens:
@@ -108,15 +110,8 @@ def _misses(summary: dict[str, Any]) -> Table:
 
 
 def _latencies(summary: dict[str, Any]) -> Table:
-    table = _table("Latency", *summary["ttft_s"])
+    table = new_table("Latency", *summary["ttft_s"])
     for key, label in _LATENCIES.items():
         if summary[key]["mean"] is not None:
             table.add_row(label, *map(format_seconds, summary[key].values()))
-    return table
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(first, box=None, pad_edge=False)
-    for header in others:
-        table.add_column(header, justify="right")
     return table

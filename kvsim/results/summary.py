@@ -81,6 +81,18 @@ def storage(keepers: Sequence[Sequence[Keeper]], setup: Setup) -> dict[str, Any]
     return tiers
 
 
+def add_measured(summary: dict[str, Any], live: dict[str, Any]) -> None:
+    """Add a live replay's findings. Bytes moved become those that the store really moved."""
+    for key in ("verified_bytes", "corrupt_blocks"):
+        summary[key] = live.pop(key)
+    summary["notes"] += live.pop("notes")
+    summary["basis"]["bytes_moved"] = "measured"
+    summary["live"] = live
+    for name, tier in list(live["tiers"].items())[1:]:
+        summary["tiers"][name]["spilled_bytes"] = tier["spills"]["size_bytes"]
+        summary["tiers"][name]["loaded_bytes"] = tier["loads"]["size_bytes"]
+
+
 def _statistics(values: list[float]) -> dict[str, float | None]:
     """Percentiles interpolate between neighbours, as numpy's do."""
     if not values:

@@ -35,7 +35,9 @@ class Keeper:
         size = (spec.capacity_pages, setup.page_tokens, spec.ttl_s)
         # A spill that takes no time need not start early.
         watermark = spec.spill_watermark if self._device else 1.0
-        self.tier = SpillingTier(*size, watermark, below.tier, self._send) if below else Tier(*size)
+        self.tier: Tier = (
+            SpillingTier(*size, watermark, below.tier, self._send) if below else Tier(*size)
+        )
 
     def tend(self, now_s: float) -> None:
         """Do what is due, and set the alarm for what is due next. Call it after any change."""

@@ -20,18 +20,21 @@ from kvsim.sim.worker import InstantWorker, Worker
 Progress = Callable[[int, int], None]
 """Called now and then with the number of requests that have ended, and their total."""
 
-_PROGRESS_EVERY = 1024
-
 
 class Replay:
     """One run. `requests` must be in order of arrival, and each must fit in VRAM."""
 
     def __init__(
-        self, setup: Setup, requests: Sequence[Request], progress: Progress | None = None
+        self,
+        setup: Setup,
+        requests: Sequence[Request],
+        progress: Progress | None = None,
+        progress_every: int = 1024,
     ) -> None:
         self.jobs: list[Job] = []
         self._requests = requests
         self._progress = progress
+        self._progress_every = progress_every
         self._finished = 0
         self._env = Environment()
         self._done = self._env.event()
@@ -90,7 +93,7 @@ class Replay:
         self._finished += 1
         if self._finished == len(self._requests):
             self._done.succeed()
-        elif self._progress and not self._finished % _PROGRESS_EVERY:
+        elif self._progress and not self._finished % self._progress_every:
             self._progress(self._finished, len(self._requests))
 
 

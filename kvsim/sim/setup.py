@@ -18,6 +18,9 @@ class TierSpec(Struct, frozen=True):
     latency_s: float = 0.0
     shared_by: int = 1
     spill_watermark: float = 1.0
+    # For a live replay: whether a lower tier is host memory, and if not, where its files go.
+    in_memory: bool = False
+    path: str | None = None
 
 
 class RouterSpec(Struct, frozen=True):
@@ -39,3 +42,4 @@ class Setup(Struct, frozen=True):
     step_time: StepTime | None  # None: nothing takes any time
     warmup_s: float = 0.0
     free_vram_bytes: float = inf  # what the GPUs really have for KV
+    timing_basis: str = "assumed hardware rates"

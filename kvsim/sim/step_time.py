@@ -1,5 +1,7 @@
 """How long one engine step takes."""
 
+from math import inf
+
 from msgspec import Struct
 
 from kvsim.models import Gpu, Model
@@ -35,11 +37,19 @@ class StepTime(Struct, frozen=True):
             time_s += self.past_knee_token_s * (tokens - self.knee_tokens)
         return time_s
 
+    def prefill_s(self, cached_tokens: int, tokens: int, max_batch_tokens: int) -> float:
+        """The steps that bring a request, alone on its worker, to its first token."""
+        time_s = 0.0
+        for past in range(min(cached_tokens, tokens - 1), tokens, max_batch_tokens):
+            chunk = min(tokens - past, max_batch_tokens)
+            time_s += self.step_s(chunk, 1, 0, chunk * (past + chunk / 2))
+        return time_s
+
 
 def from_shape(model: Model, gpu: Gpu, gpus: int) -> StepTime:
     """A roofline estimate for `model`, split over `gpus` by tensor parallelism."""
     flops, memory_bytes_per_s = gpu.flops * gpus, gpu.memory_bytes_per_s * gpus
-    layers_s = model.layer_parameters * model.value_bytes / memory_bytes_per_s
+    layers_s = model.layer_bytes / memory_bytes_per_s
     head_s = model.head_parameters * model.value_bytes / memory_bytes_per_s
     arithmetic_s = 2 * model.layer_parameters / flops
     # Two ring all-reduces a layer, each of which sends 2 (n - 1) / n of its data over every link.
@@ -48,7 +58,7 @@ def from_shape(model: Model, gpu: Gpu, gpus: int) -> StepTime:
     activations_s = model.layers * model.activation_bytes_per_token / memory_bytes_per_s
     return StepTime(
         fixed_s=_STEP_OVERHEAD_S + layers_s + head_s + all_reduces * _ALL_REDUCE_LATENCY_S,
-        token_s=activations_s + sent_bytes / gpu.link_bytes_per_s,
+        token_s=activations_s + sent_bytes / (gpu.link_bytes_per_s or inf),
         knee_tokens=layers_s / arithmetic_s,
         past_knee_token_s=arithmetic_s,
         sequence_s=2 * model.head_parameters / flops,

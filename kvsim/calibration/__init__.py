@@ -1,0 +1,1 @@
+"""How fast is this machine? Measurements, and the fits that turn them into settings."""

@@ -1,0 +1,25 @@
+"""Times work on a device."""
+
+from collections.abc import Callable
+from statistics import median
+from time import perf_counter
+
+import torch
+
+from kvsim.store import devices
+
+
+def time_s(work: Callable[[], object], device: torch.device) -> float:
+    devices.wait(device)
+    start_s = perf_counter()
+    work()
+    devices.wait(device)
+    return perf_counter() - start_s
+
+
+def steady_s(work: Callable[[], object], device: torch.device, budget_s: float = 0.5) -> float:
+    """The median of as many runs as the budget allows, leaving out the first if there are more."""
+    times_s = [time_s(work, device)]
+    while sum(times_s) < budget_s or (len(times_s) < 3 and sum(times_s) < 4 * budget_s):
+        times_s.append(time_s(work, device))
+    return median(times_s[1:] or times_s)

@@ -1,0 +1,70 @@
+"""The command line's subcommands, options and help."""
+
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+
+from kvsim.version import __version__
+
+
+def build_parser() -> ArgumentParser:
+    parser = ArgumentParser(prog="kvsim", description="A KV-cache serving simulator.")
+    parser.add_argument("--version", action="version", version=f"kvsim {__version__}")
+    commands = parser.add_subparsers(
+        title="commands", dest="command", metavar="COMMAND", required=True
+    )
+
+    def command(name: str, about: str, *examples: str) -> ArgumentParser:
+        lines = "".join(f"  kvsim {name} {example}".rstrip() + "\n" for example in examples)
+        return commands.add_parser(
+            name,
+            help=about,
+            description=about,
+            epilog=f"examples:\n{lines}",
+            formatter_class=RawDescriptionHelpFormatter,
+        )
+
+    run = command(
+        "run",
+        "replay a trace: hit rate by tier, latency, and why tokens missed",
+        "",
+        "--trace trace.jsonl --set workers=4 --set tiers.ssd.capacity=500GB",
+        "fleet.yaml --set router=cache_aware --json",
+    )
+    run.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML file of settings")
+    _add_settings(run)
+
+    calibrate = command(
+        "calibrate",
+        "measure this machine's disk, host memory and GPU, for `gpu` and the tiers",
+        "--disk /mnt/nvme --out box.json",
+        "--model HuggingFaceTB/SmolLM2-135M-Instruct",
+    )
+    option = calibrate.add_argument
+    option("--out", default="calibration.json", metavar="FILE", help="default: %(default)s")
+    option("--disk", metavar="FOLDER", help="a folder on the disk; default: your cache folder")
+    option("--device", help="cpu, cuda:0, ...; default: CUDA where there is one")
+    option("--model", help="also time this Hugging Face model's prefill and decode")
+    option("--seconds", type=float, default=5.0, help="how long to keep the disk busy; default: 5")
+    _add_json(calibrate)
+    return parser
+
+
+def _add_settings(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--trace",
+        metavar="PATH",
+        help="a trace file, or a generated workload: coding_agent (the default), chat, document_qa",
+    )
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="change one setting, by its dotted key; repeatable",
+    )
+    _add_json(parser)
+
+
+def _add_json(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--json", action="store_true", help="print one JSON object and nothing else"
+    )

@@ -1,0 +1,56 @@
+"""The file that `kvsim calibrate` writes, and that `gpu` and the tiers read."""
+
+import os
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from kvsim.models import Gpu, Rate
+from kvsim.schema_errors import read_json
+from kvsim.sim.step_time import StepTime
+
+FORMAT_VERSION = 1
+
+
+class Transfers(Struct, frozen=True, omit_defaults=True):
+    """A tier's transfers to and from VRAM, and for a disk, which one it is."""
+
+    read_bytes_per_s: Rate
+    write_bytes_per_s: Rate
+    latency_s: Annotated[float, Meta(ge=0)]
+    path: str | None = None
+    device: str | None = None
+    file_system: str | None = None
+    in_memory: bool | None = None
+
+
+class ModelTimes(Struct, frozen=True):
+    """Step times that hold for models of this size, on this many GPUs."""
+
+    model: str
+    layer_bytes: int
+    gpus: int
+    source: str
+    step_time: StepTime
+
+
+class Calibration(Struct, frozen=True):
+    kvsim_calibration: int
+    gpu: Gpu
+    ssd: Transfers | None = None
+    host: Transfers | None = None
+    model_times: ModelTimes | None = None
+    notes: tuple[str, ...] = ()
+
+    def to_json(self) -> str:
+        return msgspec.json.format(msgspec.json.encode(self)).decode()
+
+
+def read_calibration(path: str) -> Calibration:
+    """Raises ValueError with the fault and its fix."""
+    fix = "give a file that `kvsim calibrate` wrote"
+    version = read_json(os.path.expanduser(path), dict, fix).get("kvsim_calibration")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ValueError(f"{path} has format version {version}; upgrade kvsim to read it")
+    return read_json(os.path.expanduser(path), Calibration, fix)

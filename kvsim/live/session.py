@@ -1,0 +1,99 @@
+"""One live replay: take the memory and the files, replay, and give them back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import torch
+from msgspec import Struct
+
+from kvsim.errors import InputError
+from kvsim.live.findings import findings
+from kvsim.live.mover import Mover
+from kvsim.live.sizing import Room, check_room, rehearse
+from kvsim.live.sources import Noise, Source
+from kvsim.models import Model
+from kvsim.request import Request
+from kvsim.sim.replay import Progress, Replay
+from kvsim.sim.setup import Setup
+from kvsim.store import devices
+from kvsim.store.layout import DTYPES, Layout, plain_layout
+from kvsim.store.pool import Pool
+from kvsim.store.scratch import remove_leftovers, scratch_slab
+from kvsim.store.shelf import Page, Shelf
+from kvsim.store.slab import Slab
+
+
+class LiveSpec(Struct, frozen=True):
+    model: Model
+    runs_model: bool  # whether the KV is the model's own, and not noise
+    devices: Sequence[str]  # workers take them in turn; none means every GPU, or else the CPU
+
+
+def replay_live(
+    setup: Setup, requests: Sequence[Request], spec: LiveSpec, progress: Progress | None
+) -> tuple[Replay, dict[str, Any]]:
+    """The finished replay, and what was measured."""
+    _check_set_up(setup, spec)
+    names = spec.devices or [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    gpus = [devices.choose_device(name) for name in names or ["cpu"]][: setup.workers]
+    rooms = rehearse(setup, requests, gpus)
+    for room in rooms:
+        if isinstance(room.place, Path):
+            remove_leftovers(room.place)
+    # A model needs its weights, and room for a prompt's KV as it is copied and extended.
+    prompt_pages = max(request.peak_tokens for request in requests) // setup.page_tokens
+    model_bytes = spec.model.weight_bytes + 3 * prompt_pages * setup.page_bytes
+    check_room(rooms, setup.page_bytes, Counter(dict.fromkeys(gpus * spec.runs_model, model_bytes)))
+    replay = Replay(setup, requests, progress, progress_every=1)
+    keepers = [keeper for level in replay.keepers for keeper in level]
+    with ExitStack() as files:
+        pools, sources = _fill_workers(setup, spec, rooms[: setup.workers])
+        media: list[Pool | Slab] = [*pools]
+        for room in rooms[setup.workers :]:
+            if isinstance(room.place, Path):
+                media.append(files.enter_context(scratch_slab(room.place, room.slots, pools[0])))
+            else:
+                media.append(Pool(pools[0].layout, room.slots, room.place, gpus[0]))
+        shelves = {k: Shelf(k.tier, medium) for k, medium in zip(keepers, media, strict=True)}
+        mover = Mover(replay, setup, shelves, sources)
+        replay.run()
+    return replay, findings(replay, setup, mover, rooms, media)
+
+
+def _check_set_up(setup: Setup, spec: LiveSpec) -> None:
+    for upper, lower in pairwise(setup.tiers[1:]):
+        if not upper.in_memory and not lower.in_memory:
+            raise InputError(
+                f"tensors: a live replay cannot spill from files ({upper.name}) to files "
+                f"({lower.name}); remove one, or call a tier in memory `host`"
+            )
+    model = spec.model
+    if spec.runs_model and setup.page_bytes > setup.page_tokens * model.kv_bytes_per_token(1):
+        raise InputError("gpus_per_worker: the real model runs on one device; set this to 1")
+    if spec.runs_model and model.kv_dtype not in (None, model.dtype):
+        raise InputError(f"kv_dtype: {model.name} computes KV in {model.dtype}; leave this out")
+
+
+def _fill_workers(
+    setup: Setup, spec: LiveSpec, rooms: Sequence[Room]
+) -> tuple[list[Pool], list[Source]]:
+    """Each worker's VRAM, and what writes to it."""
+    places = [torch.device(room.place) for room in rooms]  # type: ignore[arg-type]
+
+    def pools(layout: Layout) -> list[Pool]:
+        return [Pool(layout, r.slots, d, d) for r, d in zip(rooms, places, strict=True)]
+
+    if not spec.runs_model:
+        made = pools(plain_layout(setup.page_bytes, setup.page_tokens))
+        return made, [Noise(pool) for pool in made]
+    from kvsim.live.model import ModelKV
+    from kvsim.store.hf import layout_of, load_model
+
+    models = {d: load_model(spec.model.source, d, DTYPES[spec.model.dtype]) for d in set(places)}
+    made = pools(layout_of(models[places[0]], setup.page_tokens))
+    digests: dict[Page, set[bytes]] = {}
+    return made, [ModelKV(models[p.device], p, setup.max_batch_tokens, digests) for p in made]

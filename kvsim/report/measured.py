@@ -1,0 +1,84 @@
+"""Measurements of this machine for the terminal: a live replay's, and a calibration's."""
+
+import shlex
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from kvsim.config.calibration import Calibration
+from kvsim.errors import printable
+from kvsim.report.console import new_table, show, warnings
+from kvsim.units import format_bytes, format_seconds
+
+
+def live_parts(summary: dict[str, Any]) -> Iterator[RenderableType]:
+    live = summary["live"]
+    names = ", ".join(n if n == "CPU" else f"{n} ({d})" for d, n in live["devices"].items())
+    yield Text(f"Real tensors on {names}", "bold") + Text(
+        f": {format_bytes(summary['verified_bytes'])} reloaded bit for bit, "
+        f"{summary['corrupt_blocks']:,} corrupt blocks",
+        "not bold",
+    )
+    table = new_table("Transfers", "Count", "Size", "Measured", "Simulated", "Error", "Rate")
+    for name, tier in live["tiers"].items():
+        if "path" in tier:
+            yield printable(f"{name}: {tier['path']}, {tier['file_system']} on {tier['device']}")
+        for kind, label in (("spills", "Spills to"), ("loads", "Loads from")):
+            if (moved := tier.get(kind)) and moved["transfers"]:
+                size_bytes = moved["size_bytes"]
+                counts = (f"{moved['transfers']:,}", format_bytes(size_bytes))
+                rate = _rate(size_bytes / moved["measured_s"])
+                table.add_row(f"{label} {name}", *counts, *_compared(moved), rate)
+    if table.rows:
+        yield table
+    if live["ttft_alone_s"]:
+        table = new_table("First token, served alone", "Requests", "Measured", "Simulated", "Error")
+        for name, times in live["ttft_alone_s"].items():
+            label = "Miss" if name == "miss" else f"Hit in {name}"
+            table.add_row(label, f"{times['requests']:,}", *_compared(times))
+        yield ""
+        yield table
+
+
+def print_calibration(calibration: Calibration, path: str) -> None:
+    gpu, times = calibration.gpu, calibration.model_times
+    lines = [
+        f"Measured on {gpu.name}, with {format_bytes(gpu.memory_bytes)} of memory",
+        f"  Compute: {gpu.flops / 1e12:.3g} TFLOP/s in bf16",
+        f"  Memory: {_rate(gpu.memory_bytes_per_s)}",
+    ]
+    if gpu.link_bytes_per_s:
+        lines.append(f"  Link between GPUs: {_rate(gpu.link_bytes_per_s)}")
+    keys = ["gpu"]
+    for name, tier in (("host", calibration.host), ("ssd", calibration.ssd)):
+        if tier:
+            place = f" ({tier.path}, {tier.file_system} on {tier.device})" if tier.path else ""
+            keys += [f"tiers.{name}"] * bool(tier.path)
+            lines.append(
+                f"  {name}: loads {_rate(tier.read_bytes_per_s)}, spills "
+                f"{_rate(tier.write_bytes_per_s)}, latency {format_seconds(tier.latency_s)}{place}"
+            )
+    if times:
+        step = times.step_time
+        prefill = format_seconds(step.prefill_s(0, 2048, 2048))
+        lines.append(
+            f"  {times.model}, from {times.source}: {prefill} "
+            f"to prefill 2,048 tokens, then {format_seconds(step.step_s(1, 1, 2048, 0))} a token"
+        )
+    options = " ".join(f"--set {key}={shlex.quote(path)}" for key in keys)
+    show([*map(printable, lines), *warnings(calibration.notes), ""])
+    print(printable(f"Saved. Use it with: kvsim run {options}"))
+
+
+def _rate(bytes_per_s: float) -> str:
+    return f"{format_bytes(bytes_per_s)}/s"
+
+
+def _compared(times: dict[str, Any]) -> list[str]:
+    measured_s, simulated_s = times["measured_s"], times["simulated_s"]
+    if simulated_s is None:
+        return [format_seconds(measured_s), "", ""]
+    error = f"{simulated_s / measured_s - 1:+.0%}"
+    return [format_seconds(measured_s), format_seconds(simulated_s), error]

@@ -1,0 +1,82 @@
+"""What differs between a GPU and the CPU. Every line that only CUDA runs is here."""
+
+import logging
+import mmap
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import psutil
+import torch
+from torch import Tensor
+
+from kvsim.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+def choose_device(name: str | torch.device | None = None) -> torch.device:
+    """The named device; or else CUDA where there is one, and the CPU where there is none."""
+    if name is None:
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+        if name == "cpu":
+            logging.getLogger("kvsim").warning("kvsim found no CUDA GPU: `vram` is CPU memory.")
+    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    if str(name) == "cuda" and len(known) > 1:
+        name = f"cuda:{torch.cuda.current_device()}"
+    if str(name) not in known:
+        raise InputError(f"no device {str(name)!r} here; this machine has {', '.join(known)}")
+    return torch.device(name)
+
+
+def device_name(device: torch.device) -> str:
+    return "CPU" if device == CPU else torch.cuda.get_device_name(device)
+
+
+def memory_bytes(device: torch.device) -> tuple[int, int]:
+    """The device's free and total memory."""
+    if device == CPU:
+        memory = psutil.virtual_memory()
+        return memory.available, memory.total
+    torch.cuda.empty_cache()
+    return torch.cuda.mem_get_info(device)
+
+
+def host_memory(size_bytes: int, peer: torch.device) -> Tensor:
+    """Bytes that direct I/O can use, pinned if they will be copied to and from a GPU `peer`.
+
+    `torch.empty` is not aligned for direct I/O. Huge pages make requests to the disk larger,
+    and the memory is touched now because a transfer into fresh memory is several times slower.
+    """
+    mapping = mmap.mmap(-1, max(size_bytes, 1), flags=mmap.MAP_PRIVATE)
+    with suppress(AttributeError, OSError):  # not Linux, or a kernel without them
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    array = np.frombuffer(mapping, np.uint8)
+    memory = torch.from_numpy(array).zero_()
+    if peer != CPU:
+        runtime, portable = torch.cuda.cudart(), 1  # type: ignore[no-untyped-call]
+        torch.cuda.check_error(
+            int(runtime.cudaHostRegister(memory.data_ptr(), len(array), portable))
+        )
+        weakref.finalize(array, runtime.cudaHostUnregister, memory.data_ptr())
+    return memory[:size_bytes]
+
+
+def wait(device: torch.device) -> None:
+    """Wait for the work that this thread has queued on the device."""
+    if device != CPU:
+        torch.cuda.current_stream(device).synchronize()
+
+
+@contextmanager
+def side_stream(device: torch.device) -> Iterator[None]:
+    """Copies made inside run beside the model's kernels, and have ended on leaving."""
+    if device == CPU:
+        yield
+        return
+    with torch.cuda.stream(torch.cuda.Stream(device)):  # type: ignore[no-untyped-call]
+        try:
+            yield
+        finally:
+            wait(device)

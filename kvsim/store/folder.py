@@ -1,0 +1,74 @@
+"""Where spill files go: a private folder, locked against other processes, on some disk."""
+
+import fcntl
+import os
+import shutil
+from pathlib import Path
+
+import platformdirs
+import psutil
+from msgspec import Struct
+
+from kvsim.errors import InputError
+
+Place = str | os.PathLike[str] | None
+
+
+class Disk(Struct, frozen=True):
+    path: str
+    device: str
+    file_system: str
+    in_memory: bool
+
+
+def locate(path: Place) -> Path:
+    """The given folder, or kvsim's in the user's cache folder."""
+    return Path(path or platformdirs.user_cache_path("kvsim")).expanduser().absolute()
+
+
+def describe(path: Path) -> Disk:
+    real = path.resolve()
+    mounts = [m for m in psutil.disk_partitions(all=True) if real.is_relative_to(m.mountpoint)]
+    # Of several mounts on one point, the last hides the others.
+    mount = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)
+    device, kind = (mount.device or mount.fstype, mount.fstype) if mount else ("unknown",) * 2
+    in_memory = kind in ("tmpfs", "ramfs", "devtmpfs") or device.startswith(
+        ("/dev/ram", "/dev/zram")
+    )
+    return Disk(str(path), device, kind, in_memory)
+
+
+def free_bytes(path: Path) -> int:
+    return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+
+
+class Folder:
+    """The lock is on the folder itself, and ends with the process however that ends."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            path.mkdir(0o700, parents=True, exist_ok=True)
+            self._descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}; choose another path") from None
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self.close()
+            raise InputError(
+                f"{path}: another store has these files open; close it, or choose another path"
+            ) from None
+
+    def open(self, name: str, flags: int = 0) -> int:
+        """Open or create a file that its owner alone can read."""
+        flags |= os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+        descriptor = os.open(name, flags, 0o600, dir_fd=self._descriptor)
+        os.fchmod(descriptor, 0o600)
+        return descriptor
+
+    def exists(self) -> bool:
+        return os.fstat(self._descriptor).st_nlink > 0
+
+    def close(self) -> None:
+        os.close(self._descriptor)

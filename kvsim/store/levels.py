@@ -1,0 +1,50 @@
+"""Reads the sizes and TTLs that a store is opened with."""
+
+from collections.abc import Mapping
+from math import inf
+
+from msgspec import Struct
+
+from kvsim.errors import InputError
+from kvsim.store.index import RECORD_BYTES
+from kvsim.store.layout import Layout
+from kvsim.store.pool import slot_bytes
+from kvsim.units import format_bytes, parse_capacity_pages, parse_seconds
+
+Size = int | str
+Span = float | str
+
+_SHORTEST_TTL_S = 1e-3
+
+
+class Level(Struct, frozen=True):
+    name: str  # vram, host or ssd
+    capacity_pages: float
+    ttl_s: float
+
+
+def read_levels(layout: Layout, tiers: Mapping[str, tuple[Size | None, Span]]) -> list[Level]:
+    return [
+        _read(layout, name, size, ttl)
+        for name, (size, ttl) in tiers.items()
+        if size is not None or name == "vram"
+    ]
+
+
+def _read(layout: Layout, name: str, size: Size | None, ttl: Span) -> Level:
+    # On disk, the index counts too: a record a page, and a header no larger than another.
+    page_bytes = slot_bytes(layout.page_bytes) + (2 * RECORD_BYTES if name == "ssd" else 0)
+    try:
+        text = f"{size:.0f}B" if isinstance(size, int | float) else size
+        level = Level(
+            name, parse_capacity_pages(text, layout.page_tokens, page_bytes), parse_seconds(ttl)
+        )
+    except ValueError as error:
+        raise InputError(f"{name}: {error}") from None
+    if level.capacity_pages < 1:
+        raise InputError(f"{name}: {size!r} is less than one page of {format_bytes(page_bytes)}")
+    if level.capacity_pages == inf and name != "ssd":
+        raise InputError(f"{name}: memory cannot be unlimited; give a size such as '4GB'")
+    if level.ttl_s < _SHORTEST_TTL_S:
+        raise InputError(f"{name}_ttl: {ttl!r} is too short; give at least 1ms")
+    return level

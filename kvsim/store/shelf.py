@@ -1,0 +1,114 @@
+"""The bytes of one tier: which slot of a pool or slab has each of its pages."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from heapq import heappop, heappush
+
+from kvsim.cache.moves import Drop
+from kvsim.cache.tier import Tier
+from kvsim.prefix.tree import Path
+from kvsim.store.pool import Pool
+from kvsim.store.slab import Slab
+
+Page = tuple[int, int]
+"""(strand, pages before it in the prompt). As in the cache, a page goes with its first token."""
+
+
+def pages_of(path: Path, start: int, end: int, page_tokens: int) -> list[Page]:
+    """The pages of a path that begin between two tokens."""
+    return [
+        (strand, index)
+        for strand, low, high in path
+        for index in range(-(-max(low, start) // page_tokens), -(-min(high, end) // page_tokens))
+    ]
+
+
+def transfer(
+    source: Pool | Slab, sources: Sequence[int], target: Pool | Slab, targets: Sequence[int]
+) -> list[bool]:
+    """Copy slots to slots, and say of each whether it arrived intact."""
+    if isinstance(source, Slab):
+        assert isinstance(target, Pool)
+        return source.read(sources, target, targets)
+    if isinstance(target, Slab):
+        return target.write(source, sources, targets)
+    source.copy_to(sources, target, targets)
+    return [True] * len(sources)
+
+
+class Shelf:
+    """Follows a tier. A page that it could not write or read stays missing until it comes again."""
+
+    def __init__(self, tier: Tier, medium: Pool | Slab) -> None:
+        self.tier = tier
+        self.medium = medium
+        self.slots: dict[Page, int] = {}
+        self.corrupt_pages = 0
+        self.dropped_strands: set[int] | None = None  # for an owner that wants to know
+        self._drops: list[Drop] = []
+        tier.drops = self._drops
+        self._free: list[int] = []  # a heap: low slots first keeps runs long and files short
+        self._end = 0
+
+    def sweep(self) -> None:
+        """Carry out the tier's drops."""
+        page = self.tier.page_tokens
+        for drop in self._drops:
+            self.discard(pages_of(((drop.strand, drop.start, drop.end),), 0, drop.end, page))
+        if self.dropped_strands is not None:
+            self.dropped_strands.update(drop.strand for drop in self._drops)
+        self._drops.clear()
+
+    def missing(self, path: Path, depth: int) -> list[Page]:
+        self.sweep()
+        pages = pages_of(path, 0, depth, self.tier.page_tokens)
+        return [page for page in pages if page not in self.slots]
+
+    @contextmanager
+    def adding(self, pages: Sequence[Page]) -> Iterator[list[int]]:
+        """Free slots to write the pages to. They are the pages' only if nothing goes wrong."""
+        slots = self.take(len(pages))
+        try:
+            yield slots
+        except BaseException:
+            self.give_back(slots)
+            raise
+        self.slots.update(zip(pages, slots, strict=True))
+
+    def fetch(self, pages: Sequence[Page], *sources: "Shelf") -> int:
+        """Copy the pages that are missing here, and return how many arrived.
+
+        A spill can pass straight through a full tier, so its bytes may still be further up.
+        """
+        before = len(self.slots)
+        for source in sources:
+            pages = [page for page in pages if page not in self.slots]
+            self.slots |= self.receive([page for page in pages if page in source.slots], source)
+        return len(self.slots) - before
+
+    def receive(self, pages: Sequence[Page], source: "Shelf") -> dict[Page, int]:
+        """Copy pages that `source` has into free slots, which are then the caller's."""
+        if not pages:
+            return {}
+        slots, arrived = self.take(len(pages)), {}
+        try:
+            intact = transfer(source.medium, [source.slots[p] for p in pages], self.medium, slots)
+            arrived = {p: slot for p, slot, ok in zip(pages, slots, intact, strict=True) if ok}
+        finally:
+            self.give_back(sorted(set(slots).difference(arrived.values())))
+        if isinstance(source.medium, Slab):
+            source.corrupt_pages += len(pages) - len(arrived)
+            source.discard([page for page in pages if page not in arrived])
+        return arrived
+
+    def discard(self, pages: Sequence[Page]) -> None:
+        self.give_back([self.slots.pop(page) for page in pages if page in self.slots])
+
+    def take(self, count: int) -> list[int]:
+        slots = [heappop(self._free) for _ in range(min(count, len(self._free)))]
+        start, self._end = self._end, self._end + count - len(slots)
+        return [*slots, *range(start, self._end)]
+
+    def give_back(self, slots: Sequence[int]) -> None:
+        for slot in slots:
+            heappush(self._free, slot)

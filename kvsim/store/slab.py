@@ -1,0 +1,134 @@
+"""Pages of KV in numbered slots of one file, each with a checksum."""
+
+import errno
+import logging
+import mmap
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
+
+from xxhash import xxh3_64
+
+from kvsim.store.folder import Folder
+from kvsim.store.pool import Pool, runs, slot_bytes
+
+SLAB_NAME = "pages.kvslab"
+_THREADS = 4
+_REQUEST_BYTES = 4 << 20
+
+
+def _checksum(buffer: memoryview) -> int:
+    # Older xxhash releases let go of the GIL only in `update`.
+    state = xxh3_64()
+    state.update(buffer)
+    return state.intdigest()
+
+
+class Slab:
+    """Slots are reused, and direct I/O moves them without a copy in the page cache.
+
+    A slot can be read only while `checksums` has it. After one failed write, none is tried.
+    """
+
+    def __init__(self, folder: Folder, page_bytes: int) -> None:
+        self.slot_bytes = slot_bytes(page_bytes)
+        self.checksums: dict[int, int] = {}
+        self.failure: str | None = None
+        self._folder = folder
+        self._threads = ThreadPoolExecutor(_THREADS, "kvsim-disk")
+        self.direct = hasattr(os, "O_DIRECT")
+        try:
+            self.file = folder.open(SLAB_NAME, getattr(os, "O_DIRECT", 0))
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            self.direct = False
+            self.file = folder.open(SLAB_NAME)
+
+    def __len__(self) -> int:
+        """The slots that the file spans."""
+        return os.fstat(self.file).st_size // self.slot_bytes
+
+    def write(self, pool: Pool, sources: Sequence[int], slots: Sequence[int]) -> list[bool]:
+        """Copy pages from a pool, and say of each whether it was written."""
+        written = [False] * len(slots)
+
+        def write_run(run: slice) -> None:
+            buffers = pool.readable(sources[run])
+            checksums = list(map(_checksum, buffers))
+            offset = slots[run.start] * self.slot_bytes
+            if os.pwritev(self.file, buffers, offset) < len(buffers) * self.slot_bytes:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+            self.checksums.update(zip(slots[run], checksums, strict=True))
+            written[run] = [True] * len(buffers)
+
+        if not self.failure:
+            try:
+                if max(slots) >= len(self):
+                    self.resize(max(slots) + 1)  # writes that extend a file would take turns
+                self._in_threads(write_run, slots)
+            except OSError as error:
+                self.fail(error)
+        return written
+
+    def read(self, slots: Sequence[int], pool: Pool, targets: Sequence[int]) -> list[bool]:
+        """Copy pages to a pool, and say of each whether it is what was written."""
+        intact = [False] * len(slots)
+
+        def read_run(run: slice) -> None:
+            with pool.writable(targets[run]) as buffers, suppress(OSError):
+                size_bytes = os.preadv(self.file, buffers, slots[run.start] * self.slot_bytes)
+                for index, buffer in enumerate(buffers[: size_bytes // self.slot_bytes], run.start):
+                    intact[index] = _checksum(buffer) == self.checksums.get(slots[index])
+
+        self._in_threads(read_run, slots)
+        return intact
+
+    def fail(self, error: OSError) -> None:
+        if not self.failure:
+            self.failure = (
+                f"kvsim cannot write to {self._folder.path} ({error.strerror}), and has stopped "
+                "spilling there. What is cached is still served. Free some space and restart."
+            )
+            logging.getLogger("kvsim").warning(self.failure)
+
+    def resize(self, slots: int) -> None:
+        os.ftruncate(self.file, slots * self.slot_bytes)
+
+    def release(self, slots: Sequence[int]) -> None:
+        """Give the slots' disk space back, where the system can make holes in files."""
+        with suppress(AttributeError, OSError, ValueError), mmap.mmap(self.file, 0) as mapping:
+            for run in runs(slots):
+                size_bytes = (run.stop - run.start) * self.slot_bytes
+                mapping.madvise(mmap.MADV_REMOVE, slots[run.start] * self.slot_bytes, size_bytes)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+        os.close(self.file)
+
+    def _in_threads(self, work: Callable[[slice], None], slots: Sequence[int]) -> None:
+        requests = list(runs(slots, longest=max(1, _REQUEST_BYTES // self.slot_bytes)))
+        queue, stop = iter(requests), threading.Event()
+
+        def drain() -> None:
+            for run in queue:
+                if stop.is_set():
+                    return
+                work(run)
+
+        helpers = []
+        try:
+            with suppress(RuntimeError):  # no new threads while Python exits
+                for _ in range(min(_THREADS, len(requests)) - 1):
+                    helpers.append(self._threads.submit(drain))
+            drain()
+        except BaseException:
+            stop.set()
+            raise
+        finally:
+            # Even after Ctrl-C, no thread may go on writing to slots that will be reused.
+            wait(helpers)
+        for helper in helpers:
+            helper.result()
