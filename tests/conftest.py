@@ -3,20 +3,47 @@ import os
 from pathlib import Path
 
 import pytest
+import torch
 
 import kvsim
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("KVSIM_DATA", ROOT.parent / "shared" / "data"))
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)]
+
+
+def lacking(what):
+    stop = pytest.fail if os.environ.get("KVSIM_REQUIRE_DATA") else pytest.skip
+    stop(f"needs {what}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_cache_folder(tmp_path_factory):
+    """Spill files stay out of the user's cache folder. Downloaded models stay in it."""
+    cache = os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")
+    os.environ.setdefault("HF_HOME", str(Path(cache, "huggingface")))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    from huggingface_hub import snapshot_download
+
+    try:
+        snapshot_download(MODEL, allow_patterns=["*.json", "*.txt", "model.safetensors"])
+    except Exception:
+        lacking(f"{MODEL} from huggingface.co")
+    return MODEL
 
 
 @pytest.fixture(scope="session")
 def mooncake():
     path = DATA / "mooncake" / "conversation_trace.jsonl"
     if not path.exists():
-        stop = pytest.fail if os.environ.get("KVSIM_REQUIRE_DATA") else pytest.skip
-        stop(
-            "needs FAST25-release/traces/conversation_trace.jsonl from "
+        lacking(
+            "FAST25-release/traces/conversation_trace.jsonl from "
             "github.com/kvcache-ai/Mooncake, in $KVSIM_DATA/mooncake/"
         )
     return path

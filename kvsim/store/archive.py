@@ -11,7 +11,7 @@ from typing import cast
 
 from kvsim.cache.tier import Tier
 from kvsim.errors import InputError
-from kvsim.prefix.tree import Path, PrefixTree
+from kvsim.prefix.tree import Path, PrefixTree, clip
 from kvsim.request import NO_TTL
 from kvsim.store.folder import Folder
 from kvsim.store.index import NO_PARENT, Index, Record
@@ -65,11 +65,14 @@ class Archive(Shelf):
 
     def note_use(self, path: Path, depth: int, time_s: float) -> None:
         """Record the pages of a prefix that are here, as last used no earlier than `time_s`."""
+        if not depth:
+            return
         page_tokens = self.tier.page_tokens
-        scope, keys = cast(tuple[bytes, list[bytes]], self._tree.spell(path, page_tokens))
+        spelling = self._tree.spell(clip(path, depth), page_tokens)
+        scope, keys = cast(tuple[bytes, list[bytes]], spelling)
         pages = pages_of(path, 0, depth, page_tokens)
         changed = {}
-        for page, (parent, key) in zip(pages, pairwise([NO_PARENT, *keys]), strict=False):
+        for page, (parent, key) in zip(pages, pairwise([NO_PARENT, *keys]), strict=True):
             if (slot := self.slots.get(page)) is not None:
                 old = self._records.get(slot)
                 if old is None or old.last_use_s < time_s:

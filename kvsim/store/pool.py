@@ -3,6 +3,8 @@
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress, count, pairwise
+from operator import ne
 
 import torch
 from torch import Tensor
@@ -22,13 +24,13 @@ def slot_bytes(page_bytes: int) -> int:
 
 def runs(*slot_lists: Sequence[int], longest: int | None = None) -> Iterator[slice]:
     """Cut parallel lists wherever one of them stops counting up, or a piece is `longest`."""
-    start, size = 0, len(slot_lists[0])
-    for index in range(1, size):
-        if index - start == longest or any(s[index] != s[index - 1] + 1 for s in slot_lists):
-            yield slice(start, index)
-            start = index
-    if size:
-        yield slice(start, size)
+    size = len(slot_lists[0])
+    cuts = {0, size}
+    for slots in slot_lists:
+        cuts.update(compress(count(1), map(ne, slots[1:], map((1).__add__, slots))))
+    for start, end in pairwise(sorted(cuts)):
+        step = longest or size
+        yield from (slice(low, min(low + step, end)) for low in range(start, end, step))
 
 
 def _copy_rows(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from heapq import heappop, heappush
+from itertools import compress, repeat
 
 from kvsim.cache.moves import Drop
 from kvsim.cache.tier import Tier
@@ -16,11 +17,11 @@ Page = tuple[int, int]
 
 def pages_of(path: Path, start: int, end: int, page_tokens: int) -> list[Page]:
     """The pages of a path that begin between two tokens."""
-    return [
-        (strand, index)
-        for strand, low, high in path
-        for index in range(-(-max(low, start) // page_tokens), -(-min(high, end) // page_tokens))
-    ]
+    pages: list[Page] = []
+    for strand, low, high in path:
+        indices = range(-(-max(low, start) // page_tokens), -(-min(high, end) // page_tokens))
+        pages += zip(repeat(strand), indices)
+    return pages
 
 
 def transfer(
@@ -93,10 +94,11 @@ class Shelf:
         slots, arrived = self.take(len(pages)), {}
         try:
             intact = transfer(source.medium, [source.slots[p] for p in pages], self.medium, slots)
-            arrived = {p: slot for p, slot, ok in zip(pages, slots, intact, strict=True) if ok}
+            arrived = dict(compress(zip(pages, slots, strict=True), intact))
         finally:
-            self.give_back(sorted(set(slots).difference(arrived.values())))
-        if isinstance(source.medium, Slab):
+            if len(arrived) < len(slots):
+                self.give_back(sorted(set(slots).difference(arrived.values())))
+        if len(arrived) < len(slots) and isinstance(source.medium, Slab):
             source.corrupt_pages += len(pages) - len(arrived)
             source.discard([page for page in pages if page not in arrived])
         return arrived

@@ -15,7 +15,7 @@ from kvsim.store.folder import Folder
 from kvsim.store.pool import Pool, runs, slot_bytes
 
 SLAB_NAME = "pages.kvslab"
-_THREADS = 4
+_THREADS = 8
 _REQUEST_BYTES = 4 << 20
 
 

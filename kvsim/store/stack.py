@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import count, takewhile
+from itertools import count, filterfalse, takewhile
 from pathlib import Path as FilePath
 
 import torch
@@ -84,7 +84,10 @@ class Stack:
         vram, *lower = self.shelves
         with self._interned(scope, keys, now_s) as (path, depth):
             pages = pages_of(path, 0, min(depth, self._cache.depth(path)), self._page_tokens)
-            pages = list(takewhile(lambda p: any(p in s.slots for s in self.shelves), pages))
+            lost = iter(pages)
+            for shelf in self.shelves:
+                lost = filterfalse(shelf.slots.__contains__, lost)
+            del pages[next(lost, (0, len(pages)))[1] :]
             with self._room(path, len(pages) * self._page_tokens, now_s):
                 vram.sweep()
                 ends = [self._held(pages)]
@@ -152,7 +155,7 @@ class Stack:
         """Renew a prefix and make room for it in VRAM, which then keeps the pages that came."""
         vram, stamp = self._cache.vram, (next(self._orders), now_s)
         self._cache.renew_copies(path, depth, stamp)
-        if self.archive and depth:
+        if self.archive:
             self.archive.note_use(path, depth, now_s)
         # The part that is here becomes the newest, so everything else leaves before it.
         if held := min(vram.depth(path), depth):
