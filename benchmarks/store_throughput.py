@@ -113,10 +113,10 @@ def main() -> int:
     print(f"{title}, median of {arguments.rounds} rounds. GB/s, and share of the ceiling:")
     print("the lower of fio's rate and, for a GPU, the bus's.\n")
     print(f"| | Method | {' | '.join(rates)} |\n|{'---|' * (len(rates) + 2)}")
-    met = True
+    missed = []
     for direction, method in sorted(rates["2 MiB"], key=lambda key: key[0], reverse=True):
         cells = []
-        for rate in rates.values():
+        for case, rate in rates.items():
             ours = rate[direction, method]
             limits = [
                 rate[key] for name in ("fio", "the bus") if (key := (direction, name)) in rate
@@ -124,15 +124,17 @@ def main() -> int:
             cells.append(f"{ours / 1e9:.1f}" + (f" ({ours / min(limits):.2f})" if limits else ""))
             if method == STORE:
                 savers = max(rate[direction, name] for name in ("torch.save", "safetensors"))
-                met &= ours >= max(2.5 * savers, 0.75 * min(limits, default=0))
+                if ours < 2.5 * savers:
+                    missed.append(f"{direction}, {case}: {ours / savers:.1f} times the best saver")
+                if limits and ours < 0.75 * min(limits):
+                    missed.append(f"{direction}, {case}: {ours / min(limits):.2f} of the ceiling")
         print(f"| {direction} | {method} | {' | '.join(cells)} |")
-    print(
-        f"\n{'met' if met else 'MISSED'}: 0.75 of the ceiling, 2.5 times torch.save and safetensors"
-    )
+    print("\nTargets: 0.75 of the ceiling, and 2.5 times torch.save and safetensors.")
+    print("\n".join(f"MISSED {miss}" for miss in missed) or "All are met.")
     if not shutil.which("fio"):
         print("fio is not installed, so the disk's ceiling was not measured.")
     plot(rates, title, arguments.plot)
-    return 0 if met else 1
+    return 1 if missed else 0
 
 
 if __name__ == "__main__":

@@ -12,12 +12,14 @@ trace:                      # `trace: NAME` is short for `trace: {source: NAME}`
 seed: 0                     # for generated workloads and the random router
 warmup: 0s                  # requests that arrive before this fill the cache but are not counted
 
-model: llama-3.1-8b         # or llama-3.1-70b
-gpu: h100                   # h200, a100, rtx4090
+model: llama-3.1-8b         # llama-3.1-70b, smollm2-135m; or a config.json, its folder or hub name
+kv_dtype: auto              # the model's own; or bf16, fp16, fp32, fp8
+gpu: h100                   # h200, a100, rtx4090; or a file from `kvsim calibrate`
 workers: 8                  # model replicas, each with its own cache
 gpus_per_worker: 1          # tensor parallelism
 timing: engine              # instant: no service time, hit rates only
-tensors: none
+tensors: none               # real: the store carries out every move; model: with the model's own KV
+devices: auto               # for real tensors: every GPU, or else the CPU; or [cuda:0, cuda:1]
 
 router:                     # `router: NAME` is short for `router: {name: NAME}`
   name: sticky              # round_robin, random, least_loaded, cache_aware
@@ -62,3 +64,5 @@ tiers:
     latency: 100us
     shared_by: 1            # workers that share one device: its contents, capacity and bandwidth
     spill_watermark: 0.5    # matters only with another tier below
+    path: null              # for real tensors: where its files go; null is your cache folder
+    calibration: null       # a file from `kvsim calibrate`; `ssd: FILE` is short for this

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kvsim.config.loading import Source, as_builtins, load_config
-from kvsim.config.resolve import build_setup, check_fit, load_trace, served_model
+from kvsim.config.resolve import build_setup, check_fit, load_trace
 from kvsim.config.schema import Config
 from kvsim.results import notes, summary
 from kvsim.results.result import Result
@@ -43,7 +43,7 @@ def run(
             from kvsim.live import LiveSpec, replay_live
 
             runs_model = checked.tensors.text == "model"
-            spec = LiveSpec(served_model(checked), runs_model, checked.devices.names)
+            spec = LiveSpec(checked.served_model, runs_model, checked.devices.names)
             replay, measured = replay_live(setup, trace.requests, spec, progress)
         totals = _summarise(checked, setup, trace, replay)
         if measured:

@@ -81,7 +81,10 @@ def _scaled(amount: float, units: list[tuple[float, str]]) -> str:
 def format_seconds(seconds: float) -> str:
     if seconds == inf:
         return "never"
-    return _scaled(seconds, [(1e-3, " ms"), (1, " s"), (60, " min"), (3600, " h")])
+    return _scaled(
+        seconds,
+        [(1e-6, " us")] * (seconds > 0) + [(1e-3, " ms"), (1, " s"), (60, " min"), (3600, " h")],
+    )
 
 
 def format_bytes(size_bytes: float) -> str:

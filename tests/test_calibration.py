@@ -21,15 +21,15 @@ def test_a_fit_finds_the_costs_and_keeps_them_from_going_negative():
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_command_writes_a_file_for_the_gpu_and_the_tiers(tmp_path, device):
     file, disk = tmp_path / "box.json", tmp_path / "disk"
-    done = command("calibrate", "--out", file, "--disk", disk, "--seconds", 0.1, "--device", device)
+    quick = ("--seconds", 0.1, "--size", "1MB", "--device", device)
+    done = command("calibrate", "--out", file, "--disk", disk, *quick)
     assert f"--set gpu={file} --set tiers.ssd={file}" in done.stdout, done.stderr
     assert not list(disk.iterdir())
     settings = {"trace.sessions": 2, "model": "smollm2-135m", "gpu": file, "tiers.ssd": file}
     summary = kvsim.run(settings).summary
     ssd, measured = summary["config"]["tiers"]["ssd"], json.loads(file.read_text())["ssd"]
-    assert float(ssd["read_bandwidth"][:-4]) * 1e9 == pytest.approx(
-        measured["read_bytes_per_s"], 1e-3
-    )
+    page_s = 368_640 / measured["read_bytes_per_s"] + measured.get("page_s", 0)
+    assert float(ssd["read_bandwidth"][:-4]) == pytest.approx(368_640 / page_s / 1e9, 1e-3)
     assert ssd["path"] == str(disk)
     assert "calibrated" in summary["basis"]["latency"]
 

@@ -88,7 +88,7 @@ def test_live_replay_measures_first_tokens_with_a_real_model(run_rows, tmp_path,
 def test_calibration_times_a_named_model(tmp_path, device):
     random_model("llama", intermediate_size=32).save_pretrained(tmp_path / "model")
     file = tmp_path / "box.json"
-    kvsim.calibrate(file, model=str(tmp_path / "model"), seconds=0.1, device=device)
+    kvsim.calibrate(file, model=str(tmp_path / "model"), size="1MB", seconds=0.1, device=device)
     settings = {"trace.sessions": 2, "gpu": file}
     basis = kvsim.run(settings, model=tmp_path / "model").summary["basis"]["latency"]
     assert "calibrated step times" in basis

@@ -9,20 +9,18 @@ import msgspec
 from kvsim.config.calibration import FORMAT_VERSION, Calibration, read_calibration
 from kvsim.config.model_files import find_model
 from kvsim.errors import InputError, needs_extra
-from kvsim.units import format_bytes
+from kvsim.units import format_bytes, parse_bytes
 
 with needs_extra("torch"):
     from kvsim.calibration.compute import measure_gpu
-    from kvsim.calibration.transfers import measure_transfers
+    from kvsim.calibration.transfers import Sample, fit_transfers, sample_transfers
     from kvsim.store import devices, folder
     from kvsim.store.layout import plain_layout
     from kvsim.store.pool import Pool
     from kvsim.store.scratch import remove_leftovers, scratch_slab
 
-_PAGE_TOKENS = 16
-_USUAL_PAGE_BYTES = 2 << 20  # Llama-3.1-8B's
+_PAGE_BYTES = (256 << 10, 2 << 20)  # 2 MiB is 16 tokens of Llama-3.1-8B
 _POOL_BYTES = 512 << 20
-_FILE_BYTES = 2 << 30
 
 
 def calibrate(
@@ -31,38 +29,46 @@ def calibrate(
     disk: str | os.PathLike[str] | None = None,
     device: str | None = None,
     model: str | None = None,
+    size: str = "4GB",
     seconds: float = 5.0,
     progress: Callable[[int, int], None] | None = None,
 ) -> Calibration:
     """Measure the disk under the folder `disk`, host memory, the GPU, and a model if one is named.
 
-    `seconds` is how long the disk is kept busy. The result is also written to `out`, if given.
+    The disk is kept busy for `seconds`, within a file of `size`. Drives are faster in short
+    bursts, so choose both like the real load. The result is also written to `out`, if given.
     """
     if out is not None:
         _check_target(Path(out).expanduser())
     try:
         shape = find_model(model) if model else None
+        file_bytes = max(parse_bytes(size), _POOL_BYTES)
     except ValueError as error:
-        raise InputError(f"model: {error}") from None
+        raise InputError(str(error)) from None
     gpu, place = devices.choose_device(device), folder.locate(disk)
     remove_leftovers(place)
-    if (free_bytes := folder.free_bytes(place)) < _FILE_BYTES:
+    if (free_bytes := folder.free_bytes(place)) < file_bytes:
         raise InputError(
-            f"{place}: measuring needs {format_bytes(_FILE_BYTES)}, and {format_bytes(free_bytes)} "
-            "is free; choose another disk"
+            f"{place}: measuring needs {format_bytes(file_bytes)}, and {format_bytes(free_bytes)} "
+            "is free; choose another disk, or a smaller --size"
         )
     tell = progress or (lambda done, total: None)
-    page_bytes = _PAGE_TOKENS * shape.kv_bytes_per_token(1) if shape else _USUAL_PAGE_BYTES
-    layout, slots = plain_layout(page_bytes, _PAGE_TOKENS), max(4, _POOL_BYTES // page_bytes)
-    vram = Pool(layout, slots, gpu, gpu)
-    file_slots = max(slots, _FILE_BYTES // page_bytes)
-    with scratch_slab(place, file_slots, vram) as slab:
-        ssd = measure_transfers(vram, slab, file_slots, seconds)
-    ssd = msgspec.structs.replace(ssd, **msgspec.structs.asdict(folder.describe(place)))
-    tell(1, 4)
-    host = measure_transfers(vram, Pool(layout, slots, devices.CPU, gpu), slots, seconds / 5)
-    del vram
-    tell(2, 4)
+    on_disk: list[Sample] = []
+    in_memory: list[Sample] = []
+    for number, page_bytes in enumerate(_PAGE_BYTES, 1):
+        layout, slots = plain_layout(page_bytes, 1), _POOL_BYTES // page_bytes
+        vram, file_slots = Pool(layout, slots, gpu, gpu), int(file_bytes / page_bytes)
+        with scratch_slab(place, file_slots, vram) as slab:
+            on_disk += sample_transfers(vram, slab, file_slots, seconds / 2)
+        in_memory += sample_transfers(
+            vram, Pool(layout, slots, devices.CPU, gpu), slots, seconds / 9
+        )
+        tell(number, 4)
+    described = msgspec.structs.asdict(folder.describe(place))
+    ssd, host = (
+        msgspec.structs.replace(fit_transfers(on_disk), **described),
+        fit_transfers(in_memory),
+    )
     rates = measure_gpu(gpu)
     tell(3, 4)
     model_times = None

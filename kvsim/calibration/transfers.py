@@ -1,7 +1,10 @@
 """Measures loads and spills, through the code that the store itself uses."""
 
+from collections.abc import Iterator, Sequence
 from functools import partial
 from random import Random
+
+from msgspec import Struct
 
 from kvsim.calibration.fit import fit_costs
 from kvsim.calibration.timing import time_s
@@ -12,38 +15,57 @@ from kvsim.store.pool import Pool
 from kvsim.store.shelf import transfer
 from kvsim.store.slab import Slab
 
+_FEWEST_PAIRS = 20
 
-def measure_transfers(vram: Pool, other: Pool | Slab, slots: int, budget_s: float) -> Transfers:
-    """Prompts of many sizes are written to VRAM, spilled, and later loaded, as in a replay."""
+
+class Sample(Struct, frozen=True):
+    is_load: bool
+    pages: int
+    size_bytes: int
+    time_s: float
+
+
+def sample_transfers(
+    vram: Pool, other: Pool | Slab, slots: int, budget_s: float
+) -> Iterator[Sample]:
+    """Prompts of many sizes are computed, spilled and loaded, as in a replay."""
     random, noise = Random(0), Noise(vram)
     longest = min(slots, len(vram.rows)) // 2
-    amounts = []
-    times_s: list[float] = []
-    total_s = 0.0
-    while total_s < budget_s or len(times_s) < 40:
-        size = round(longest ** random.uniform(0.3, 1))
-        here, there = (_stretch(random, size, end) for end in (len(vram.rows), slots))
-        size_bytes = size * vram.layout.page_bytes
-        if len(times_s) % 2:
-            work = partial(transfer, other, there, vram, here)
-            amounts.append((1, size_bytes, 0))
-        else:
-            work = partial(transfer, vram, here, other, there)
-            amounts.append((1, 0, size_bytes))
-        written = _stretch(random, size, len(vram.rows))
-        noise.fill([(len(times_s), slot) for slot in written], written)
-        times_s.append(time_s(work, vram.device))
-        total_s += times_s[-1]
+    pairs, head, total_s = 0, 0, 0.0
+    while total_s < budget_s or pairs < _FEWEST_PAIRS:
+        pairs += 1
+        pages = round(longest ** random.uniform(0.3, 1))
+        for is_load in (False, True):
+            computed, here, there = (
+                _stretch(random, pages, end) for end in (len(vram.rows), len(vram.rows), slots)
+            )
+            if not is_load:  # LRU reuses the slots that were written longest ago
+                head = head + pages if head + pages <= slots else pages
+                there = range(head - pages, head)
+            noise.fill([(pairs, slot) for slot in computed], computed)
+            route = (other, there, vram, here) if is_load else (vram, here, other, there)
+            elapsed_s = time_s(partial(transfer, *route), vram.device)
+            total_s += elapsed_s
+            yield Sample(is_load, pages, pages * vram.layout.page_bytes, elapsed_s)
         if isinstance(other, Slab) and other.failure:
             raise InputError(other.failure)
-    latency_s, *byte_s = fit_costs(amounts, times_s)
-    # What counts is the time of many transfers together, so the slow ones must weigh in too.
-    rates = []
-    for first, cost_s in zip((1, 0), byte_s, strict=True):
-        moved_bytes = sum(sum(amount[1:]) for amount in amounts[first::2])
-        moving_s = sum(times_s[first::2]) - latency_s * len(times_s[first::2])
-        rates.append(moved_bytes / moving_s if moving_s > 0 else 1 / cost_s)
-    return Transfers(rates[0], rates[1], latency_s)
+
+
+def fit_transfers(samples: Sequence[Sample]) -> Transfers:
+    """A transfer takes a latency, a time for each page, and a time for each byte."""
+    amounts = [
+        (1, s.pages, s.size_bytes * s.is_load, s.size_bytes * (not s.is_load)) for s in samples
+    ]
+    latency_s, page_s, _, _ = fit_costs(amounts, [sample.time_s for sample in samples])
+
+    def rate(is_load: bool) -> float:
+        """From the totals, since a drive's stalls delay a replay even though they are few."""
+        some = [sample for sample in samples if sample.is_load == is_load]
+        total_s = sum(sample.time_s for sample in some)
+        moving_s = total_s - sum(latency_s + page_s * sample.pages for sample in some)
+        return sum(sample.size_bytes for sample in some) / max(moving_s, total_s / 100)
+
+    return Transfers(rate(True), rate(False), latency_s, page_s)
 
 
 def _stretch(random: Random, size: int, end: int) -> range:

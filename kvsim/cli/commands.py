@@ -24,7 +24,9 @@ def run(arguments: Namespace) -> None:
 
 
 def calibrate(arguments: Namespace) -> None:
-    options = {key: getattr(arguments, key) for key in ("disk", "device", "model", "seconds")}
+    options = {
+        key: getattr(arguments, key) for key in ("disk", "device", "model", "size", "seconds")
+    }
     with progress_bar("Measuring") as progress:
         calibration = kvsim.calibrate(arguments.out, progress=progress, **options)
     if arguments.json:

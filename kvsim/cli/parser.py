@@ -43,6 +43,7 @@ def build_parser() -> ArgumentParser:
     option("--disk", metavar="FOLDER", help="a folder on the disk; default: your cache folder")
     option("--device", help="cpu, cuda:0, ...; default: CUDA where there is one")
     option("--model", help="also time this Hugging Face model's prefill and decode")
+    option("--size", default="4GB", help="of the file that the disk is measured with; default: 4GB")
     option("--seconds", type=float, default=5.0, help="how long to keep the disk busy; default: 5")
     _add_json(calibrate)
     return parser

@@ -19,6 +19,7 @@ class Transfers(Struct, frozen=True, omit_defaults=True):
     read_bytes_per_s: Rate
     write_bytes_per_s: Rate
     latency_s: Annotated[float, Meta(ge=0)]
+    page_s: Annotated[float, Meta(ge=0)] = 0.0  # what each page adds, whatever its size
     path: str | None = None
     device: str | None = None
     file_system: str | None = None

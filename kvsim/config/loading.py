@@ -40,7 +40,7 @@ def load_config(source: Source, *overrides: Mapping[str, Any]) -> Config:
         _check(keys, value, place)
         _assign(merged, keys, value)
     config = _convert(merged, Config)
-    config.tiers = complete_tiers(config.tiers)
+    config.tiers = complete_tiers(config.tiers, config.page_bytes)
     return config
 
 

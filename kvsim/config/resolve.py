@@ -23,16 +23,15 @@ from kvsim.traces.workloads import WORKLOADS, generate
 
 
 def build_setup(config: Config) -> Setup:
-    model, gpu = served_model(config), config.gpu.gpu
+    model, gpu = config.served_model, config.gpu.gpu
     gpus, engine, router = config.gpus_per_worker, config.engine, config.router
     if model.heads % gpus:
         raise InputError(
             f"gpus_per_worker: {model.name}'s {model.heads} heads cannot be split {gpus} ways; "
             "use 1, 2, 4 or 8"
         )
-    page_bytes = engine.page_tokens * model.kv_bytes_per_token(gpus)
     free_bytes = free_kv_bytes(model, gpu, gpus, engine.max_batch_tokens)
-    tiers = tier_specs(config, page_bytes, free_bytes)
+    tiers = tier_specs(config, free_bytes)
     timed = config.timing.text == "engine"
     if free_bytes <= 0 and (timed or tiers[0].capacity_pages <= 0):
         sizes = (2**power for power in count())
@@ -48,7 +47,7 @@ def build_setup(config: Config) -> Setup:
         book=_rule_book(config),
         tiers=tiers,
         page_tokens=engine.page_tokens,
-        page_bytes=page_bytes,
+        page_bytes=config.page_bytes,
         max_batch_tokens=engine.max_batch_tokens,
         max_sequences=engine.max_sequences,
         step_time=steps if timed else None,
@@ -56,11 +55,6 @@ def build_setup(config: Config) -> Setup:
         free_vram_bytes=free_bytes,
         timing_basis=timing_basis,
     )
-
-
-def served_model(config: Config) -> Model:
-    kv_dtype = None if config.kv_dtype.text == "auto" else config.kv_dtype.text
-    return msgspec.structs.replace(config.model.model, kv_dtype=kv_dtype)
 
 
 def load_trace(config: Config, book: RuleBook) -> Trace:

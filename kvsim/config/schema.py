@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
 from kvsim.config.values import (
     Bandwidth,
@@ -19,6 +19,7 @@ from kvsim.config.values import (
     TensorsName,
     TimingName,
 )
+from kvsim.models import Model
 from kvsim.rules.base import Positions
 
 Count = Annotated[int, Meta(ge=1, le=100_000_000)]
@@ -99,3 +100,12 @@ class Config(Section):
     # A run reads neither, so that one file can serve several commands.
     sweep: Any = None
     targets: Any = None
+
+    @property
+    def served_model(self) -> Model:
+        kv_dtype = None if self.kv_dtype.text == "auto" else self.kv_dtype.text
+        return structs.replace(self.model.model, kv_dtype=kv_dtype)
+
+    @property
+    def page_bytes(self) -> int:
+        return self.engine.page_tokens * self.served_model.kv_bytes_per_token(self.gpus_per_worker)

@@ -31,19 +31,21 @@ _HOST_NAMES = ("host", "dram", "ram", "cpu")
 _BY_NAME = {"vram": _VRAM, "ssd": _SSD} | dict.fromkeys(_HOST_NAMES, _HOST)
 
 
-def complete_tiers(given: dict[str, TierConfig | None]) -> dict[str, TierConfig | None]:
+def complete_tiers(
+    given: dict[str, TierConfig | None], page_bytes: int
+) -> dict[str, TierConfig | None]:
     """VRAM, then the others from the fastest to read, with every value filled in."""
     if "vram" in given and given["vram"] is None:
         raise InputError("tiers.vram: requests run in this tier, so it cannot be removed")
     named = {"vram": TierConfig(), **given}
     named.setdefault("ssd", TierConfig())
-    tiers = {name: _complete(name, tier) for name, tier in named.items() if tier}
+    tiers = {name: _complete(name, tier, page_bytes) for name, tier in named.items() if tier}
     lower = sorted(list(tiers)[1:], key=lambda name: -_read_bytes_per_s(tiers[name]))
     removed = {name: None for name, tier in named.items() if tier is None}
     return {name: tiers[name] for name in ("vram", *lower)} | removed
 
 
-def tier_specs(config: Config, page_bytes: int, free_vram_bytes: float) -> list[TierSpec]:
+def tier_specs(config: Config, free_vram_bytes: float) -> list[TierSpec]:
     """`config.tiers` must be complete."""
     specs = []
     for name, tier in config.tiers.items():
@@ -52,9 +54,9 @@ def tier_specs(config: Config, page_bytes: int, free_vram_bytes: float) -> list[
         assert tier.capacity and tier.ttl and tier.latency and tier.shared_by
         assert tier.write_bandwidth and tier.spill_watermark is not None
         if not tier.capacity.auto:
-            pages = tier.capacity.pages(config.engine.page_tokens, page_bytes)
+            pages = tier.capacity.pages(config.engine.page_tokens, config.page_bytes)
         elif name == "vram":
-            pages = int(free_vram_bytes / page_bytes)
+            pages = int(free_vram_bytes / config.page_bytes)
         else:
             raise InputError(f"tiers.{name}.capacity: only vram can be auto; write a size")
         specs.append(
@@ -80,24 +82,28 @@ def _read_bytes_per_s(tier: TierConfig) -> float:
     return tier.read_bandwidth.bytes_per_s
 
 
-def _complete(name: str, tier: TierConfig) -> TierConfig:
+def _complete(name: str, tier: TierConfig, page_bytes: int) -> TierConfig:
     if name not in _BY_NAME and tier.read_bandwidth is None:
         _refuse_misspelling(name)
     values = {key: v for key, v in msgspec.structs.asdict(tier).items() if v is not None}
-    measured = _measured(name, tier.calibration) if tier.calibration else {}
+    measured = _measured(name, tier.calibration, page_bytes) if tier.calibration else {}
     tier = msgspec.structs.replace(_BY_NAME.get(name, _OTHER), **measured | values)
     if tier.capacity is None:
         raise InputError(f"tiers.{name}.capacity is missing; a new tier needs one, such as 256GB")
     return tier
 
 
-def _measured(name: str, file: CalibrationFile) -> dict[str, Any]:
+def _measured(name: str, file: CalibrationFile, page_bytes: int) -> dict[str, Any]:
     rates = file.calibration.host if name in _HOST_NAMES else file.calibration.ssd
     if rates is None or name == "vram":
         raise InputError(f"tiers.{name}.calibration: {file} has no rates for this tier; remove it")
+
+    def bandwidth(bytes_per_s: float) -> Bandwidth:
+        return Bandwidth(f"{1e-9 / (1 / bytes_per_s + rates.page_s / page_bytes):.4g}GB/s")
+
     return {
-        "read_bandwidth": Bandwidth(f"{rates.read_bytes_per_s / 1e9:.4g}GB/s"),
-        "write_bandwidth": Bandwidth(f"{rates.write_bytes_per_s / 1e9:.4g}GB/s"),
+        "read_bandwidth": bandwidth(rates.read_bytes_per_s),
+        "write_bandwidth": bandwidth(rates.write_bytes_per_s),
         "latency": Delay(f"{rates.latency_s * 1e6:.0f}us"),
         "path": rates.path,
     }

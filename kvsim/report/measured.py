@@ -54,12 +54,13 @@ def print_calibration(calibration: Calibration, path: str) -> None:
     keys = ["gpu"]
     for name, tier in (("host", calibration.host), ("ssd", calibration.ssd)):
         if tier:
-            place = f" ({tier.path}, {tier.file_system} on {tier.device})" if tier.path else ""
             keys += [f"tiers.{name}"] * bool(tier.path)
             lines.append(
                 f"  {name}: loads {_rate(tier.read_bytes_per_s)}, spills "
-                f"{_rate(tier.write_bytes_per_s)}, latency {format_seconds(tier.latency_s)}{place}"
+                f"{_rate(tier.write_bytes_per_s)}, latency {format_seconds(tier.latency_s)}, "
+                f"{format_seconds(tier.page_s)} a page"
             )
+            lines += [f"    {tier.path}, {tier.file_system} on {tier.device}"] * bool(tier.path)
     if times:
         step = times.step_time
         prefill = format_seconds(step.prefill_s(0, 2048, 2048))
