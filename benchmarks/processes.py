@@ -4,8 +4,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from statistics import median
 
 # ru_maxrss is in bytes on macOS, and in KiB elsewhere.
@@ -15,27 +16,28 @@ _RSS_BYTES = 1 if sys.platform == "darwin" else 1024
 @dataclass(frozen=True, slots=True)
 class Cost:
     cpu_s: float
+    wall_s: float
     peak_mib: float
 
 
 def measure(command: Sequence[str]) -> Cost:
     """User and system time, and peak memory, of one run in a scratch folder."""
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as output:
+        start_s = time.perf_counter()
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
+        wall_s = time.perf_counter() - start_s
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             output.seek(0)
             raise SystemExit(f"{' '.join(command)} failed:\n{output.read()}")
-    return Cost(usage.ru_utime + usage.ru_stime, usage.ru_maxrss * _RSS_BYTES / 2**20)
+    return Cost(usage.ru_utime + usage.ru_stime, wall_s, usage.ru_maxrss * _RSS_BYTES / 2**20)
 
 
 def interleave(commands: Mapping[str, Sequence[str]], rounds: int) -> dict[str, Cost]:
     """The median cost of each command. They take turns, so that noise falls on all alike."""
     runs = [{name: measure(command) for name, command in commands.items()} for _ in range(rounds)]
     return {
-        name: Cost(
-            median(run[name].cpu_s for run in runs), median(run[name].peak_mib for run in runs)
-        )
+        name: Cost(*map(median, zip(*(astuple(run[name]) for run in runs), strict=True)))
         for name in commands
     }

@@ -55,8 +55,9 @@ def dynamo_command(python: Path, trace: Path, page_tokens: int) -> list[str]:
     ]
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def prepare(about: str | None) -> tuple[Path, Path, int]:
+    """Read the command line, and return Dynamo's Python, the trace and the number of rounds."""
+    parser = argparse.ArgumentParser(description=about)
     parser.add_argument("trace", type=Path, help="Mooncake's conversation_trace.jsonl")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--dynamo-env", type=Path, default=Path(".venv-dynamo"))
@@ -67,7 +68,11 @@ def main() -> int:
     # As pip did for Dynamo. An editable install may have no bytecode.
     compileall.compile_dir(Path(kvsim.__file__).parent, quiet=1)
     os.environ["DYN_LOG"] = "error"
+    return python, trace, arguments.rounds
 
+
+def main() -> int:
+    python, trace, rounds = prepare(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         long_trace = Path(folder, "long.jsonl")
         write_copies(trace, long_trace, COPIES)
@@ -80,9 +85,9 @@ def main() -> int:
         for case, work in cases.items():
             commands[f"kvsim {case}"] = kvsim_command(*work)
             commands[f"dynamo {case}"] = dynamo_command(python, *work)
-        costs = interleave(commands, arguments.rounds)
+        costs = interleave(commands, rounds)
 
-    print(f"Measured: whole process, CPU time, median of {arguments.rounds} interleaved rounds\n")
+    print(f"Measured: whole process, CPU time, median of {rounds} interleaved rounds\n")
     print("| Case | kvsim | Dynamo | Times faster | kvsim memory | Dynamo memory |")
     print("|---|---|---|---|---|---|")
     pairs = [(costs[f"kvsim {case}"], costs[f"dynamo {case}"]) for case in cases]

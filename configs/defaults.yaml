@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=schema.json
 # Every setting, at its default. A config file needs only those that it changes.
 # On the command line, use dotted keys: kvsim run --set tiers.ssd.capacity=500GB
 

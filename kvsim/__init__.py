@@ -3,29 +3,40 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from kvsim.errors import InputError
-from kvsim.version import __version__
+from kvsim.errors import InputError as InputError
+from kvsim.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from kvsim.calibration.machine import calibrate
-    from kvsim.results.result import Result
-    from kvsim.runner import run
-
-__all__ = ["InputError", "Result", "__version__", "calibrate", "run"]
+    from kvsim import plot as plot
+    from kvsim.calibration.machine import calibrate as calibrate
+    from kvsim.reports.pages import report as report
+    from kvsim.results.result import Result as Result
+    from kvsim.results.tables import Tables as Tables
+    from kvsim.results.tables import load as load
+    from kvsim.runner import run as run
+    from kvsim.sweeps.sweep import list_points as list_points
+    from kvsim.sweeps.sweep import sweep as sweep
 
 _HOMES = {
-    "calibrate": "kvsim.calibration.machine",
-    "run": "kvsim.runner",
-    "Result": "kvsim.results.result",
+    "Result": "results.result",
+    "Tables": "results.tables",
+    "calibrate": "calibration.machine",
+    "list_points": "sweeps.sweep",
+    "load": "results.tables",
+    "report": "reports.pages",
+    "run": "runner",
+    "sweep": "sweeps.sweep",
 }
 
 
 def __getattr__(name: str) -> Any:
-    """Import the simulator on first use, so that `kvsim --help` does not wait for it."""
+    """Import each part on first use, so that `kvsim --help` does not wait for it."""
+    if name == "plot":
+        return import_module("kvsim.plot")
     if name not in _HOMES:
         raise AttributeError(f"module 'kvsim' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"kvsim.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["InputError", "plot", *_HOMES]

@@ -1,6 +1,7 @@
 """`kvsim.run`: from settings to a result."""
 
 import gc
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from kvsim.config.loading import Source, as_builtins, load_config
 from kvsim.config.resolve import build_setup, check_fit, load_trace
 from kvsim.config.schema import Config
+from kvsim.errors import InputError
 from kvsim.results import notes, summary
 from kvsim.results.result import Result
 from kvsim.sim.replay import Progress, Replay
@@ -19,13 +21,16 @@ from kvsim.version import __version__
 def run(
     config: Source = None,
     *overrides: Mapping[str, Any],
+    out: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Result:
     """Replay a trace, and return its hit rates, latencies and miss causes.
 
     `config` is a YAML file or a mapping. `overrides` and keyword arguments change it, in that
-    order; their keys may be dotted. `progress(done, total)` is called now and then.
+    order; their keys may be dotted. `out` is a folder to save the result in.
+    `progress(done, total)` is called now and then.
     Raises `kvsim.InputError` for a bad setting or trace.
 
         kvsim.run(trace="trace.jsonl", workers=4)
@@ -33,22 +38,43 @@ def run(
     """
     checked = load_config(config, *overrides, settings)
     setup = build_setup(checked)
-    with _collector_paused():
+    with collector_paused():
         trace = load_trace(checked, setup.book)
         check_fit(trace, setup)
-        if checked.tensors.text == "none":
-            replay, measured = Replay(setup, trace.requests, progress), None
-            replay.run()
-        else:
-            from kvsim.live import LiveSpec, replay_live
+        if out is None:
+            return simulate(checked, setup, trace, progress)
+        from kvsim.results.folder import ResultFolder, new_manifest
+        from kvsim.results.identity import identify, trace_hash
 
-            runs_model = checked.tensors.text == "model"
-            spec = LiveSpec(checked.served_model, runs_model, checked.devices.names)
-            replay, measured = replay_live(setup, trace.requests, spec, progress)
-        totals = _summarise(checked, setup, trace, replay)
-        if measured:
-            summary.add_measured(totals, measured)
-        return Result(totals, replay.jobs, setup)
+        point = identify(checked, {}, trace_hash(checked))
+        folder, manifest = ResultFolder(out), new_manifest([], [point])
+        if checked.tensors.text != "none" and folder.is_done(point) and not overwrite:
+            raise InputError(f"{out} holds measurements; choose another --out, or add --overwrite")
+        if not overwrite:
+            folder.begin(manifest, overwrite)  # so that a bad folder is refused before the work
+        result = simulate(checked, setup, trace, progress)
+        folder.begin(manifest, overwrite)
+        folder.save(point, result.outcome())
+        folder.finish(manifest)
+        return result
+
+
+def simulate(
+    config: Config, setup: Setup, trace: Trace, progress: Progress | None = None
+) -> Result:
+    """The trace must fit the set-up."""
+    if config.tensors.text == "none":
+        replay, measured = Replay(setup, trace.requests, progress), None
+        replay.run()
+    else:
+        from kvsim.live import LiveSpec, replay_live
+
+        spec = LiveSpec(config.served_model, config.tensors.text == "model", config.devices.names)
+        replay, measured = replay_live(setup, trace.requests, spec, progress)
+    totals = _summarise(config, setup, trace, replay)
+    if measured:
+        summary.add_measured(totals, measured)
+    return Result(totals, replay.jobs, replay.sampler.samples, setup)
 
 
 def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> dict[str, Any]:
@@ -56,7 +82,9 @@ def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> di
     timed = setup.step_time is not None
     overload = notes.overload(jobs) if timed else None
     usage = summary.usage(jobs, setup)
-    lost = notes.lost_spills(usage["missed_tokens"]["evicted"], replay.keepers[-1])
+    lost = notes.lost_spills(
+        usage["missed_tokens"]["evicted"], replay.keepers[-1], setup.tiers[0].ttl_s
+    )
     return {
         **usage,
         **summary.latency(jobs, timed),
@@ -76,7 +104,7 @@ def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> di
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """A replay leaves no cycles behind as it goes, so the collector would only rescan the trace."""
     was_enabled = gc.isenabled()
     gc.disable()

@@ -1,6 +1,8 @@
 """Quantities with units: read where they enter, written where they are shown."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from math import inf
 
 _SECONDS = {
@@ -72,6 +74,19 @@ def parse_bytes_per_s(value: object) -> float:
     return _parse(value, _BYTES_PER_S, "unlimited", expected)
 
 
+def split_quantities(values: Sequence[object]) -> tuple[list[float], str]:
+    """Finite quantities of one kind, as numbers of the smallest unit among them, and that unit."""
+    found = [re.fullmatch(r"([\d.,_]+(?:e[+-]?\d+)?)(.*)", str(value).strip()) for value in values]
+    for scales in ({"": 1.0}, _SECONDS, _BYTES, _TOKENS, _BYTES_PER_S):
+        with suppress(ValueError):
+            amounts = [_parse(value, scales, "inf", "") for value in values]
+            units = [match[2] for match in found if match]
+            if len(units) == len(values):
+                scale, unit = min((scales["".join(u.split()).lower()], u) for u in units)
+                return [amount / scale for amount in amounts], unit
+    raise ValueError(f"cannot read {', '.join(map(str, values))} as numbers in one kind of unit")
+
+
 def _scaled(amount: float, units: list[tuple[float, str]]) -> str:
     """`amount` to three figures, in the largest of `units` (ascending) that it reaches."""
     scale, unit = next((pair for pair in reversed(units) if amount >= pair[0]), units[0])
@@ -81,10 +96,8 @@ def _scaled(amount: float, units: list[tuple[float, str]]) -> str:
 def format_seconds(seconds: float) -> str:
     if seconds == inf:
         return "never"
-    return _scaled(
-        seconds,
-        [(1e-6, " us")] * (seconds > 0) + [(1e-3, " ms"), (1, " s"), (60, " min"), (3600, " h")],
-    )
+    units = [(1e-6, " us"), (1e-3, " ms"), (1, " s"), (60, " min"), (3600, " h")]
+    return _scaled(seconds, units) if seconds else "0 s"
 
 
 def format_bytes(size_bytes: float) -> str:

@@ -29,7 +29,9 @@ def kv_for(token_ids, workspace="", layout=LAYOUT):
 
 def open_store(path, layout=LAYOUT, vram=64, host=None, ssd=256, device="cpu", **options):
     """Capacities are in tokens."""
-    sizes = {name: n and f"{n} tokens" for name, n in dict(vram=vram, host=host, ssd=ssd).items()}
+    sizes = {
+        name: n and f"{n} tokens" for name, n in {"vram": vram, "host": host, "ssd": ssd}.items()
+    }
     return KVStore(layout, path=path, device=device, **sizes, **options)
 
 

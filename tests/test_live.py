@@ -23,7 +23,7 @@ RETURNING = [mooncake_row(0, [1, 2]), mooncake_row(400, [1, 2, 3])]
 @pytest.fixture
 def tiny(tmp_path):
     """Settings for a model with 256 bytes of KV a token."""
-    sizes = dict(hidden_size=64, intermediate_size=64, num_attention_heads=1, vocab_size=9)
+    sizes = {"hidden_size": 64, "intermediate_size": 64, "num_attention_heads": 1, "vocab_size": 9}
     (tmp_path / "config.json").write_text(json.dumps({"num_hidden_layers": 1, **sizes}))
     return {"model": tmp_path / "config.json", "tiers.ssd.path": tmp_path / "spill"}
 

@@ -10,7 +10,7 @@ from tests.conftest import DEVICES
 from tests.rows import mooncake_row
 
 IDS = torch.randint(10, 200, (203,), generator=torch.Generator().manual_seed(0)).tolist()
-SMALL = dict(vocab_size=200, hidden_size=32, num_hidden_layers=2, num_attention_heads=4)
+SMALL = {"vocab_size": 200, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
 
 
 @pytest.fixture(scope="module", params=DEVICES)
@@ -80,7 +80,11 @@ def test_live_replay_measures_first_tokens_with_a_real_model(run_rows, tmp_path,
     summary = run_rows(rows, model=tmp_path / "model", tensors="model", devices=device).summary
     assert (summary["verified_bytes"], summary["corrupt_blocks"]) == (1536 * 512, 0)
     times = summary["live"]["ttft_alone_s"]
-    assert {name: row["requests"] for name, row in times.items()} == dict(miss=1, vram=1, ssd=1)
+    assert {name: row["requests"] for name, row in times.items()} == {
+        "miss": 1,
+        "vram": 1,
+        "ssd": 1,
+    }
     assert all(row["measured_s"] > 0 < row["simulated_s"] for row in times.values())
 
 

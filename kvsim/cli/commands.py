@@ -2,25 +2,74 @@
 
 import atexit
 import gc
+import sys
 from argparse import Namespace
 from typing import Any
 
+import msgspec
+
 import kvsim
-from kvsim.report.progress import progress_bar
+from kvsim.errors import InputError, printable
+from kvsim.reports.progress import progress_bar
 
 
 def run(arguments: Namespace) -> None:
     # The process ends with this run, so collecting garbage, then or before, would be wasted.
     gc.disable()
     atexit.register(gc.freeze)
+    saving = _saving(arguments)
     with progress_bar("Replaying") as progress:
-        result = kvsim.run(arguments.config, *_overrides(arguments), progress=progress)
+        result = kvsim.run(arguments.config, *_overrides(arguments), progress=progress, **saving)
+    if arguments.csv:
+        kvsim.load(arguments.out).to_csv()
     if arguments.json:
         print(result.to_json())
     else:
-        from kvsim.report.terminal import print_summary
+        from kvsim.reports.terminal import print_summary
 
         print_summary(result.summary)
+
+
+def sweep(arguments: Namespace) -> int:
+    from kvsim.reports import sweep_text
+
+    if arguments.dry_run:
+        points = kvsim.list_points(arguments.config, *_overrides(arguments))
+        if arguments.json:
+            _print_json({"points": points})
+        else:
+            sweep_text.print_list(points)
+        return 0
+    if arguments.out is None:
+        raise InputError("a sweep needs --out DIR for its results, or --dry-run to list its points")
+    options = _saving(arguments) | {"jobs": arguments.jobs, "scheduler": arguments.scheduler}
+    try:
+        with progress_bar("Sweeping") as progress:
+            tables = kvsim.sweep(
+                arguments.config, *_overrides(arguments), progress=progress, **options
+            )
+    except KeyboardInterrupt:
+        print("Stopped. The same command, without --overwrite, resumes.", file=sys.stderr)
+        raise
+    if arguments.csv:
+        tables.to_csv()
+    if arguments.json:
+        rows = zip(tables.manifest.points, tables.summaries, strict=True)
+        _print_json({"axes": tables.axes, "points": [{"labels": p.labels, **s} for p, s in rows]})
+    else:
+        sweep_text.print_sweep(tables)
+    return 1 if any(tables.columns["error"]) else 0
+
+
+def report(arguments: Namespace) -> None:
+    path = kvsim.report(arguments.folder, arguments.out, overwrite=arguments.overwrite)
+    print(printable(f"Wrote {path}"))
+
+
+def schema(arguments: Namespace) -> None:
+    from kvsim.config.json_schema import config_schema
+
+    _print_json(config_schema())
 
 
 def calibrate(arguments: Namespace) -> None:
@@ -32,9 +81,19 @@ def calibrate(arguments: Namespace) -> None:
     if arguments.json:
         print(calibration.to_json())
     else:
-        from kvsim.report.measured import print_calibration
+        from kvsim.reports.measured import print_calibration
 
         print_calibration(calibration, arguments.out)
+
+
+def _print_json(data: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(data, enc_hook=str)).decode())
+
+
+def _saving(arguments: Namespace) -> dict[str, Any]:
+    if arguments.csv and arguments.out is None:
+        raise InputError("--csv needs --out DIR")
+    return {"out": arguments.out, "overwrite": arguments.overwrite}
 
 
 def _overrides(arguments: Namespace) -> list[dict[str, Any]]:

@@ -31,6 +31,29 @@ def build_parser() -> ArgumentParser:
     )
     run.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML file of settings")
     _add_settings(run)
+    _add_out(run)
+
+    sweep = command(
+        "sweep",
+        "replay every combination of some settings; the same command resumes it",
+        "configs/sweep-ssd-size.yaml --trace trace.jsonl --out ssd",
+        "--set sweep.workers=4,8 --set sweep.router=sticky,round_robin --out routers",
+    )
+    sweep.add_argument(
+        "config", nargs="?", metavar="CONFIG", help="a YAML file with a `sweep` section"
+    )
+    _add_settings(sweep)
+    _add_out(sweep)
+    sweep.add_argument("--dry-run", action="store_true", help="check and list the points; run none")
+    sweep.add_argument(
+        "--jobs", type=int, metavar="N", help="processes; default: one for each core"
+    )
+    sweep.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+
+    report = command("report", "write one HTML page with pictures of saved results", "ssd")
+    report.add_argument("folder", metavar="DIR", help="a folder that --out made")
+    report.add_argument("--out", metavar="FILE", help="default: DIR/report.html")
+    report.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
 
     calibrate = command(
         "calibrate",
@@ -46,6 +69,7 @@ def build_parser() -> ArgumentParser:
     option("--size", default="4GB", help="of the file that the disk is measured with; default: 4GB")
     option("--seconds", type=float, default=5.0, help="how long to keep the disk busy; default: 5")
     _add_json(calibrate)
+    command("schema", "print the JSON Schema of config files, for editors", "> schema.json")
     return parser
 
 
@@ -63,6 +87,12 @@ def _add_settings(parser: ArgumentParser) -> None:
         help="change one setting, by its dotted key; repeatable",
     )
     _add_json(parser)
+
+
+def _add_out(parser: ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="save the results in this folder")
+    parser.add_argument("--csv", action="store_true", help="save them as CSV too")
+    parser.add_argument("--overwrite", action="store_true", help="replace other results in DIR")
 
 
 def _add_json(parser: ArgumentParser) -> None:

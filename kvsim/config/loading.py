@@ -13,6 +13,7 @@ from kvsim.config.values import Value
 from kvsim.config.yaml_files import parse_yaml, read_mapping
 from kvsim.errors import InputError
 from kvsim.schema_errors import explain
+from kvsim.traces.workloads import WORKLOADS
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | None
 Setting = tuple[tuple[str, ...], Any, str]
@@ -21,24 +22,37 @@ Setting = tuple[tuple[str, ...], Any, str]
 T = TypeVar("T")
 
 # `rules: vllm` is short for `rules: {name: vllm}`.
-_SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
+SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
 _DEEPEST_KEY = 3
 # A file that one of these names is looked for beside the config.
-_FILE_KEYS = ("source", "model", "gpu", "calibration")
+_FILE_KEYS = ("source", "model", "gpu", "calibration", "extends")
+_FOR_OTHER_COMMANDS = ("sweep", "targets")
 
 
 def load_config(source: Source, *overrides: Mapping[str, Any]) -> Config:
     """Keys may be nested or dotted. Later settings win, and leave their neighbours alone."""
+    return build_config(read_settings(source, *overrides))
+
+
+def read_settings(source: Source, *overrides: Mapping[str, Any]) -> list[Setting]:
+    """Every setting in order, each checked alone. Those under `sweep` are left as given."""
     if source is None or isinstance(source, Mapping):
-        settings = list(_flatten(source or {}))
+        settings = checked_settings(source or {})
     else:
-        settings = list(_read_file(os.fspath(source)))
-    for override in overrides:
-        settings += _flatten(override)
+        settings = _read_file(os.fspath(source), ())
+    return settings + [setting for override in overrides for setting in checked_settings(override)]
+
+
+def checked_settings(data: Mapping[str, Any], place: str = "") -> list[Setting]:
+    """The settings in a mapping that was given at `place`."""
+    return _resolve(((keys, value, place) for keys, value, _ in _flatten(data)), ())
+
+
+def build_config(settings: Iterable[Setting]) -> Config:
     merged: dict[str, Any] = {}
-    for keys, value, place in settings:
-        _check(keys, value, place)
-        _assign(merged, keys, value)
+    for keys, value, _ in settings:
+        if keys[0] not in _FOR_OTHER_COMMANDS:
+            _assign(merged, keys, value)
     config = _convert(merged, Config)
     config.tiers = complete_tiers(config.tiers, config.page_bytes)
     return config
@@ -63,12 +77,27 @@ def as_builtins(config: Config) -> dict[str, Any]:
     return data
 
 
-def _read_file(path: str) -> Iterator[Setting]:
-    for keys, value, place in _flatten(read_mapping(path), path):
-        if keys[-1] in _FILE_KEYS and isinstance(value, str):
-            beside = os.path.join(os.path.dirname(path), value)
-            value = beside if os.path.exists(beside) else value
-        yield keys, value, place
+def _read_file(path: str, readers: tuple[str, ...]) -> list[Setting]:
+    """`readers` are the files that extend this one."""
+    if os.path.realpath(path) in readers:
+        raise InputError(f"{path}: this file extends itself; remove an `extends`")
+    return _resolve(_flatten(read_mapping(path), path), (*readers, os.path.realpath(path)))
+
+
+def _resolve(settings: Iterable[Setting], readers: tuple[str, ...]) -> list[Setting]:
+    """Find the files that settings name, check the settings, and put those of a base file first."""
+    base, own = [], []
+    for keys, value, place in settings:
+        if keys[-1] in _FILE_KEYS and keys[0] != "sweep" and isinstance(value, str):
+            beside = os.path.join(os.path.dirname(place.rpartition(":")[0]), value)
+            value = beside if os.path.exists(beside) and value not in WORKLOADS else value
+        if keys == ("extends",):
+            base += _read_file(str(value), readers)
+            continue
+        if keys[0] not in _FOR_OTHER_COMMANDS:
+            _check(keys, value, place)
+        own.append((keys, value, place))
+    return base + own
 
 
 def _flatten(
@@ -78,17 +107,23 @@ def _flatten(
     positions = getattr(getattr(data, "lc", None), "data", None) or {}
     for key, value in data.items():
         keys = (*parents, *str(key).split("."))
-        if keys[0] in ("sweep", "targets"):
+        line = f":{positions[key][0] + 1}" if key in positions else ""
+        place = f"{path}{line}: " if path else ""
+        if keys[0] == "sweep":
+            nests = isinstance(value, Mapping) and value and not value.keys() & {"from", "to"}
+            if nests and len(keys) <= _DEEPEST_KEY:
+                yield from _flatten(value, path, keys)
+            else:
+                yield keys, value, place
             continue
         if isinstance(value, Mapping) and value and len(keys) < _DEEPEST_KEY:
             yield from _flatten(value, path, keys)
             continue
-        if len(keys) == 1 and keys[0] in _SHORTHANDS and not isinstance(value, Mapping):
-            keys += (_SHORTHANDS[keys[0]],)
+        if len(keys) == 1 and keys[0] in SHORTHANDS and not isinstance(value, Mapping):
+            keys += (SHORTHANDS[keys[0]],)
         elif len(keys) == 2 and keys[0] == "tiers" and _names_a_file(value):
             keys += ("calibration",)
-        line = f":{positions[key][0] + 1}" if key in positions else ""
-        yield keys, _plain(value), f"{path}{line}: " if path else ""
+        yield keys, _plain(value), place
 
 
 def _names_a_file(value: Any) -> bool:

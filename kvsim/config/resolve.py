@@ -1,6 +1,7 @@
 """Turns a config into what the simulator takes: a set-up and a trace."""
 
 import os
+from collections.abc import Hashable
 from itertools import count
 from math import ceil, gcd
 from operator import attrgetter
@@ -44,7 +45,7 @@ def build_setup(config: Config) -> Setup:
     return Setup(
         workers=config.workers,
         router=RouterSpec(router.name.text, router.ttl.seconds, router.load_weight, config.seed),
-        book=_rule_book(config),
+        book=rule_book(config),
         tiers=tiers,
         page_tokens=engine.page_tokens,
         page_bytes=config.page_bytes,
@@ -57,14 +58,15 @@ def build_setup(config: Config) -> Setup:
     )
 
 
+def trace_key(config: Config, book: RuleBook) -> Hashable:
+    """Equal for configs whose `load_trace` is the same."""
+    naming = _naming(config, book)
+    seed = config.seed if config.trace.source in WORKLOADS else None
+    return msgspec.json.encode(config.trace, enc_hook=str), seed, naming
+
+
 def load_trace(config: Config, book: RuleBook) -> Trace:
-    settings, parameters = config.trace, book[None].parameters
-    naming = Naming(
-        piece_tokens=gcd(config.engine.page_tokens, parameters.step),
-        inside_blocks=book.matches_inside_blocks,
-        replies=parameters.cache_output,
-        block_tokens=settings.block_tokens,
-    )
+    settings, naming = config.trace, _naming(config, book)
     changes = {
         "sessions": settings.sessions,
         "duration_s": settings.duration and settings.duration.seconds,
@@ -94,8 +96,8 @@ def check_fit(trace: Trace, setup: Setup) -> None:
         )
     room = setup.tiers[0].capacity_pages * setup.page_tokens
     size = attrgetter("peak_tokens" if setup.step_time else "prompt_tokens")
-    needs = [(request.line, size(request)) for request in trace.requests if size(request) > room]
-    if needs:
+    if (trace.most_peak_tokens if setup.step_time else trace.most_prompt_tokens) > room:
+        needs = [(r.line, size(r)) for r in trace.requests if size(r) > room]
         line, tokens = min(needs)
         largest = ceil(max(tokens for _, tokens in needs) / setup.page_tokens) * setup.page_tokens
         place = f"{trace.name} request {line}" if trace.generated else f"{trace.name}:{line}"
@@ -105,6 +107,16 @@ def check_fit(trace: Trace, setup: Setup) -> None:
             f"large). Raise gpus_per_worker, choose a larger gpu, or set "
             f"tiers.vram.capacity='{largest} tokens' or more"
         )
+
+
+def _naming(config: Config, book: RuleBook) -> Naming:
+    parameters = book[None].parameters
+    return Naming(
+        piece_tokens=gcd(config.engine.page_tokens, parameters.step),
+        inside_blocks=book.matches_inside_blocks,
+        replies=parameters.cache_output,
+        block_tokens=config.trace.block_tokens,
+    )
 
 
 def _step_time(config: Config, model: Model) -> tuple[step_time.StepTime, str]:
@@ -122,7 +134,7 @@ def _step_time(config: Config, model: Model) -> tuple[step_time.StepTime, str]:
     return step_time.from_shape(model, gpu, gpus), basis
 
 
-def _rule_book(config: Config) -> RuleBook:
+def rule_book(config: Config) -> RuleBook:
     values = msgspec.structs.asdict(config.rules)
     del values["name"]
     overrides: dict[str, Any] = {

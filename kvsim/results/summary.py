@@ -1,6 +1,7 @@
 """The totals of a replay, as the JSON that `kvsim run --json` prints."""
 
 from collections.abc import Sequence
+from functools import cache
 from math import fsum, inf
 from typing import Any
 
@@ -11,6 +12,7 @@ from kvsim.sim.keeper import Keeper
 from kvsim.sim.setup import Setup
 
 
+@cache
 def ttl_label(ttl_s: float) -> str:
     """The name of a write counter. `tier` is for writes that have only their tiers' TTLs."""
     if ttl_s == NO_TTL:

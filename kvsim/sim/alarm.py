@@ -8,7 +8,7 @@ from simpy import Environment, Event
 from simpy.events import EventPriority
 
 # At one instant, transfers end, then tiers age, then requests arrive, then workers take a step.
-TRANSFERS, TIERS, ARRIVALS, WORKERS = range(4)
+TRANSFERS, TIERS, ARRIVALS, WORKERS, SAMPLES = range(5)
 
 
 def priority(phase: int, number: int = 0) -> EventPriority:

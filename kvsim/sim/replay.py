@@ -14,6 +14,7 @@ from kvsim.sim.engine import Engine
 from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.routers import ROUTERS
+from kvsim.sim.sampler import Sampler
 from kvsim.sim.setup import Setup
 from kvsim.sim.worker import InstantWorker, Worker
 
@@ -43,11 +44,13 @@ class Replay:
         self.keepers = self._build_tiers(setup)  # by level, then by device
         self.workers = self._build_workers(setup, history)
         self._router = ROUTERS[setup.router.name](setup.router, self.workers, history)
+        self.sampler = Sampler(self._env, self.keepers, requests[-1].arrival_s)
 
     def run(self) -> None:
         """Return once every request has ended, leaving a job for each in `jobs`."""
         self._arrivals.set(self._requests[0].arrival_s)
         self._env.run(until=self._done)
+        self.sampler.take()
 
     def _build_tiers(self, setup: Setup) -> list[list[Keeper]]:
         levels: list[list[Keeper]] = []

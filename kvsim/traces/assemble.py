@@ -17,6 +17,8 @@ class Trace(Struct, frozen=True):
     requests: Sequence[Request]
     notes: Sequence[str]
     generated: bool
+    most_prompt_tokens: int
+    most_peak_tokens: int
 
 
 def assemble(
@@ -43,7 +45,8 @@ def assemble(
         tokens = request.named_tokens + request.reply_tokens
         request.path = tree.intern(request.scope, draft.keys, draft.ends, tokens)
     find_changes(drafts)
-    return Trace(name, requests, notes, generated)
+    sizes = (max(map(attrgetter(size), requests)) for size in ("prompt_tokens", "peak_tokens"))
+    return Trace(name, requests, notes, generated, *sizes)
 
 
 def _name_replies(drafts: list[Draft]) -> None:

@@ -19,7 +19,9 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
         from rich.console import Console
         from rich.progress import Progress
 
-        bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True))
+        console = Console(stderr=True)
+        bar = Progress(*Progress.get_default_columns(), "left", console=console, transient=True)
+        stack.enter_context(bar)
         task = bar.add_task(label)
         return lambda done, total: bar.update(task, completed=done, total=total)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 
-from rich.console import Console, RenderableType
+from rich.console import Console, JustifyMethod, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from kvsim.errors import printable
+from kvsim.results.display import Rows
 
 
 def show(parts: Iterable[RenderableType]) -> None:
@@ -15,10 +16,16 @@ def show(parts: Iterable[RenderableType]) -> None:
         console.print(part)
 
 
-def new_table(first: str, *others: str) -> Table:
-    table = Table(first, box=None, pad_edge=False)
+def rows_table(rows: Rows) -> Table:
+    """Figures go to the right. A column without a header is a remark."""
+    first, *others = map(printable, rows[0])
+    table = Table(box=None, pad_edge=False)
+    table.add_column(first, overflow="fold")
     for header in others:
-        table.add_column(header, justify="right")
+        side: JustifyMethod = "right" if header else "left"
+        table.add_column(header, justify=side, style="" if header else "dim", overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*map(printable, row))
     return table
 
 

@@ -9,7 +9,8 @@ from rich.text import Text
 
 from kvsim.config.calibration import Calibration
 from kvsim.errors import printable
-from kvsim.report.console import new_table, show, warnings
+from kvsim.reports.console import rows_table, show, warnings
+from kvsim.results.display import Rows
 from kvsim.units import format_bytes, format_seconds
 
 
@@ -21,25 +22,27 @@ def live_parts(summary: dict[str, Any]) -> Iterator[RenderableType]:
         f"{summary['corrupt_blocks']:,} corrupt blocks",
         "not bold",
     )
-    table = new_table("Transfers", "Count", "Size", "Measured", "Simulated", "Error", "Rate")
     for name, tier in live["tiers"].items():
         if "path" in tier:
             yield printable(f"{name}: {tier['path']}, {tier['file_system']} on {tier['device']}")
+    for rows in live_rows(live):
+        yield rows_table(rows)
+
+
+def live_rows(live: dict[str, Any]) -> list[Rows]:
+    """Tables of measured beside simulated times."""
+    transfers = [["Transfers", "Count", "Size", "Measured", "Simulated", "Error", "Rate"]]
+    for name, tier in live["tiers"].items():
         for kind, label in (("spills", "Spills to"), ("loads", "Loads from")):
             if (moved := tier.get(kind)) and moved["transfers"]:
-                size_bytes = moved["size_bytes"]
-                counts = (f"{moved['transfers']:,}", format_bytes(size_bytes))
-                rate = _rate(size_bytes / moved["measured_s"])
-                table.add_row(f"{label} {name}", *counts, *_compared(moved), rate)
-    if table.rows:
-        yield table
-    if live["ttft_alone_s"]:
-        table = new_table("First token, served alone", "Requests", "Measured", "Simulated", "Error")
-        for name, times in live["ttft_alone_s"].items():
-            label = "Miss" if name == "miss" else f"Hit in {name}"
-            table.add_row(label, f"{times['requests']:,}", *_compared(times))
-        yield ""
-        yield table
+                counts = (f"{moved['transfers']:,}", format_bytes(moved["size_bytes"]))
+                rate = _rate(moved["size_bytes"] / moved["measured_s"])
+                transfers.append([f"{label} {name}", *counts, *_compared(moved), rate])
+    first = [["First token, served alone", "Requests", "Measured", "Simulated", "Error"]]
+    for name, times in live["ttft_alone_s"].items():
+        label = "Miss" if name == "miss" else f"Hit in {name}"
+        first.append([label, f"{times['requests']:,}", *_compared(times)])
+    return [rows for rows in (transfers, first) if rows[1:]]
 
 
 def print_calibration(calibration: Calibration, path: str) -> None:

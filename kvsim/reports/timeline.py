@@ -1,0 +1,64 @@
+"""One session over time: what each request read and wrote, and when its cache expired."""
+
+from itertools import cycle
+from math import inf
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from kvsim.errors import InputError
+from kvsim.reports.canvas import COLOURS, GREY, Picture, drawing, label_ticks, legend, short, stack
+from kvsim.reports.run_pictures import OneRun, one_run
+from kvsim.request import SHORT_TTL_S
+
+
+def session(result: OneRun, name: str | None = None) -> Picture:
+    """`name` is from the requests' `conversation` column. By default, the most eventful one."""
+    run = one_run(result)
+    requests, tiers = run.requests, run.summary["tiers"]
+    name = _most_eventful(requests, list(tiers)) if name is None else str(name)
+    turns = requests[requests["conversation"] == name]
+    if turns.empty:
+        raise InputError(f"no session {name!r}; choose one from requests['conversation']")
+    parts = [(f"read_{t}_tokens", f"read from {t}", c) for t, c in zip(tiers, cycle(COLOURS))]
+    parts += [("cache_write_tokens", "written", COLOURS[3]), ("input_tokens", "plain input", GREY)]
+    inferred = " (inferred)" * bool(turns["session"].isna().all())
+    with drawing(f"One session's requests: {short(name)}{inferred}", 3.8) as (picture, (axes,)):
+        stack(
+            axes,
+            [(turns[key].to_numpy(), text, hue) for key, text, hue in parts if turns[key].any()],
+        )
+        _mark_expiries(axes, turns, {t: tier["ttl_s"] or inf for t, tier in tiers.items()})
+        ticks = range(0, len(turns), 1 + len(turns) // 8)
+        axes.set_xticks(ticks, [_clock(turns["arrival_s"].iloc[tick]) for tick in ticks])
+        axes.set(xlabel="Requests in order, by time in the trace (h:mm:ss)", ylabel="Prompt tokens")
+        label_ticks(axes.yaxis, "_tokens")
+        axes.grid(axis="y")
+        legend(axes)
+    return picture
+
+
+def _clock(time_s: float) -> str:
+    return f"{time_s // 3600:.0f}:{time_s // 60 % 60:02.0f}:{time_s % 60 // 1:02.0f}"
+
+
+def _mark_expiries(axes: Axes, turns: pd.DataFrame, ttls_s: dict[str, float]) -> None:
+    """Mark each pause with the longest TTL that it outlasts."""
+    expiries = {ttl_s: f"idle past {name}'s TTL" for name, ttl_s in ttls_s.items()}
+    for label, ttl_s in (("5m", SHORT_TTL_S), ("1h", 3600)):
+        if turns[f"write_{label}_tokens"].any():
+            expiries.setdefault(ttl_s, f"idle past {label}")
+    passed = np.searchsorted(sorted(expiries), np.diff(turns["arrival_s"]), "right")
+    for (count, ttl_s), style in zip(enumerate(sorted(expiries), 1), cycle([":", "--", "-."])):
+        if len(places := np.flatnonzero(passed == count) + 0.5):
+            look = {"ls": style, "lw": 1.2, "transform": axes.get_xaxis_transform()}
+            axes.vlines(places, 0, 1, "black", label=expiries[ttl_s]).set(**look)
+
+
+def _most_eventful(requests: pd.DataFrame, tiers: list[str]) -> str:
+    """The session that shows the most kinds of event, and then the one nearest 25 requests."""
+    events = [*(f"read_{tier}_tokens" for tier in tiers), "missed_expired_tokens"]
+    groups = requests.groupby("conversation", sort=False)
+    score = (groups[events].sum() > 0).sum(axis=1) + 1 / (2 + (groups.size() - 25).abs())
+    return str(score.idxmax())

@@ -1,0 +1,68 @@
+"""Columns as Parquet and CSV, and files that are either whole or absent."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kvsim.errors import InputError
+from kvsim.results.columns import Columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TEXT_COLUMNS = ("session", "workspace", "model", "error")
+_FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
+
+
+def to_arrow(columns: Columns) -> pa.Table:
+    """A column's name gives its type, even where every value is None."""
+
+    def kind(name: str) -> pa.DataType | None:
+        if name.endswith("_s"):
+            return pa.float64()
+        return pa.string() if name in _TEXT_COLUMNS else None
+
+    return pa.table({name: pa.array(values, kind(name)) for name, values in columns.items()})
+
+
+def to_parquet(columns: Columns) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(to_arrow(columns), sink, use_dictionary=False, write_statistics=False)
+    return bytes(sink.getvalue())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` once it is complete."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield partial
+        os.replace(partial, path)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; free some space, or choose another") from None
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(data)
+
+
+def write_csv(path: Path, frames: Iterable["pd.DataFrame"]) -> None:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+        for number, frame in enumerate(frames):
+            frame = frame.rename(columns=_inert)
+            for name in frame.select_dtypes(exclude=["number", "bool"]):
+                frame[name] = frame[name].map(_inert)
+            frame.to_csv(file, index=False, header=not number, lineterminator="\r\n")
+
+
+def _inert(value: object) -> object:
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value

@@ -1,0 +1,58 @@
+"""What makes two runs the same: the config, the trace's bytes, and kvsim's code."""
+
+import os
+from functools import cache
+from hashlib import file_digest, sha256
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from kvsim.config.loading import as_builtins
+from kvsim.config.schema import Config
+from kvsim.errors import InputError
+from kvsim.traces.workloads import WORKLOADS
+
+Label = str | int | float | None
+
+
+class Point(msgspec.Struct):
+    """One set-up in a folder of results. `key` names its files."""
+
+    key: str
+    labels: dict[str, Label]  # its value on each axis of a sweep
+    trace_hash: str
+    config: dict[str, Any]
+
+
+@cache
+def code_hash() -> str:
+    """Of everything that can change a result, so that an edited kvsim counts as another version."""
+    root, digest = Path(__file__).parents[1], sha256()
+    for path in sorted([*root.rglob("*.py"), *root.rglob("*.toml")]):
+        if path.relative_to(root).parts[0] not in ("cli", "reports"):
+            digest.update(path.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+def trace_hash(config: Config) -> str:
+    """The SHA-256 of the file, or of a generated workload's settings."""
+    if config.trace.source in WORKLOADS:
+        return sha256(msgspec.json.encode([config.trace, config.seed], enc_hook=str)).hexdigest()
+    path = os.path.expanduser(config.trace.source)
+    if not os.path.isfile(path):
+        raise InputError(f"{path}: saved results name their trace by its hash; make it a file")
+    with open(path, "rb") as file:
+        return file_digest(file, "sha256").hexdigest()
+
+
+def identify(config: Config, labels: dict[str, Label], trace_hash: str) -> Point:
+    data = as_builtins(config)
+    # Files count by what they hold, so a sweep resumes from any working folder.
+    content = data | {
+        "trace": data["trace"] | {"source": trace_hash},
+        "model": config.model.model,
+        "gpu": config.gpu.calibration or config.gpu.gpu,
+    }
+    key = sha256(msgspec.json.encode([content, code_hash()])).hexdigest()[:16]
+    return Point(key, labels, trace_hash, data)

@@ -1,0 +1,132 @@
+"""`kvsim.load`: saved results as pandas tables."""
+
+import os
+from collections.abc import Container, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pyarrow.parquet as pq
+
+from kvsim.errors import InputError, suggest
+from kvsim.results import display
+from kvsim.results.files import to_arrow, write_csv
+from kvsim.results.folder import TABLES, ResultFolder
+from kvsim.results.points import point_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# Student's t for a 95% interval, by degrees of freedom. Past these, 1.96 + 2.6 / df is within 0.01.
+_T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179)
+
+
+class Run:
+    """One saved point, with the `summary`, `requests` and `steps` that a fresh result has."""
+
+    def __init__(self, tables: "Tables", number: int) -> None:
+        self.summary = tables.summaries[number]
+        if "error" in self.summary:
+            raise InputError(f"point {number} has no result: {self.summary['error']}")
+        self._folder, self._point = tables.folder, tables.manifest.points[number]
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        return self._read("requests")
+
+    @cached_property
+    def steps(self) -> "pd.DataFrame":
+        return self._read("steps")
+
+    def _read(self, name: str) -> "pd.DataFrame":
+        path = self._folder.table_path(self._point, name)
+        try:
+            return pq.read_table(path).to_pandas()
+        except (OSError, ValueError):
+            raise InputError(f"{path} cannot be read; delete it, and run the sweep again") from None
+
+    def _repr_html_(self) -> str:
+        return display.run_html(self.summary)
+
+
+class Tables:
+    """A run or a sweep. `requests` and `steps` join every point's, and are read on first use."""
+
+    def __init__(self, folder: ResultFolder) -> None:
+        self.folder = folder
+        self.manifest = folder.manifest()
+        self.axes = self.manifest.axes
+        self.summaries: list[dict[str, Any]] = [folder.summary(p) for p in self.manifest.points]
+        self.columns = point_columns(
+            self.manifest.points, self.summaries, self.manifest.kvsim_results
+        )
+
+    def __repr__(self) -> str:
+        return f"<kvsim.Tables: {len(self.summaries):,} points in {self.folder.path}>"
+
+    def _repr_html_(self) -> str:
+        return display.points_html(self.axes, self.columns)
+
+    @cached_property
+    def points(self) -> "pd.DataFrame":
+        return to_arrow(self.columns).to_pandas()
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        return self._joined("requests")
+
+    @cached_property
+    def steps(self) -> "pd.DataFrame":
+        return self._joined("steps")
+
+    def point(self, number: int) -> Run:
+        if not 0 <= number < len(self.summaries):
+            raise InputError(f"no point {number}; choose from 0 to {len(self.summaries) - 1}")
+        return Run(self, number)
+
+    def intervals(self, metric: str = "hit_rate") -> "pd.DataFrame":
+        """For each set-up, the `mean` over its seeds and a 95% confidence interval of it."""
+        if metric not in self.columns:
+            raise InputError(f"no column {metric!r}; {suggest(metric, self.columns)}")
+        axes = [axis for axis in self.axes if axis != "seed"]
+        points = self.points.astype({metric: float})
+        groups = points.groupby(axes or (lambda _: 0), sort=False)[metric]
+        table = groups.agg(mean="mean", seeds="count").reset_index(drop=not axes)
+        margins = groups.sem().to_numpy() * [_t_95(seeds - 1) for seeds in table["seeds"]]
+        return table.assign(low=table["mean"] - margins, high=table["mean"] + margins)
+
+    def to_csv(self) -> None:
+        """Write points.csv, requests.csv and steps.csv in the folder."""
+        write_csv(self.folder.path / "points.csv", [self.points])
+        for name in TABLES:
+            write_csv(self.folder.path / f"{name}.csv", self._frames(name))
+
+    def _joined(self, name: str) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.concat(list(self._frames(name)) or [pd.DataFrame()], ignore_index=True)
+
+    def _frames(self, name: str) -> Iterator["pd.DataFrame"]:
+        """Each point's table, with its labels first, and zeros for a tier that it lacks."""
+        done = [n for n, summary in enumerate(self.summaries) if "error" not in summary]
+        paths = [self.folder.table_path(self.manifest.points[n], name) for n in done]
+        names = dict.fromkeys(n for p in paths if p.exists() for n in pq.read_schema(p).names)
+        for number in done:
+            frame = getattr(self.point(number), name).reindex(columns=list(names), fill_value=0)
+            for axis in reversed(["point", *self.axes]):
+                frame.insert(0, _free(axis, names), self.columns[axis][number])
+            yield frame
+
+
+def load(path: str | os.PathLike[str]) -> Tables:
+    """The results in a folder that `--out` made, even while a sweep is still filling it."""
+    return Tables(ResultFolder(path))
+
+
+def _free(axis: str, names: Container[str]) -> str:
+    return f"config.{axis}" if axis in names else axis
+
+
+def _t_95(degrees: int) -> float:
+    if degrees < 1:
+        return float("nan")
+    return _T_95[degrees - 1] if degrees <= len(_T_95) else 1.96 + 2.6 / degrees

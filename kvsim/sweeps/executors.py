@@ -1,0 +1,92 @@
+"""Where points run: in this process, on this machine's cores, or on a Dask cluster."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+
+from loky import ProcessPoolExecutor
+
+from kvsim.errors import InputError, needs_extra
+from kvsim.results.folder import Outcome
+from kvsim.results.identity import code_hash
+from kvsim.sweeps.grid import Task
+from kvsim.sweeps.work import failure, run_task
+
+Finished = Generator[tuple[Task, Outcome], None, None]
+
+
+def run_here(tasks: Sequence[Task]) -> Finished:
+    for task in tasks:
+        try:
+            yield task, run_task(task, code_hash())
+        except Exception as error:
+            yield task, _crash(error)
+
+
+def run_on_cores(tasks: Sequence[Task], processes: int) -> Finished:
+    """If a process dies, the points under way run again one at a time, to find the culprit."""
+    queue = deque(tasks)
+    while queue:
+        pool = ProcessPoolExecutor(processes, initializer=_follow, initargs=(os.getpid(),))
+        try:
+            suspects = yield from _drain(pool, queue, lambda: processes + (processes > 1))
+        finally:
+            pool.shutdown(kill_workers=True)
+        for task in suspects:
+            if processes > 1:
+                yield from run_on_cores([task], 1)
+            else:
+                yield task, failure("its process died, perhaps for lack of memory")
+
+
+def run_on_cluster(tasks: Sequence[Task], address: str) -> Finished:
+    """Dask runs a point again if its worker is lost."""
+    with needs_extra("dask"):
+        from distributed import Client
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"--scheduler {address}: {error}; start `dask scheduler` there") from None
+    with client:
+        executor = client.get_executor(pure=False)
+        yield from _drain(executor, deque(tasks), lambda: 2 + 2 * sum(client.nthreads().values()))
+
+
+def _drain(
+    executor: Executor, queue: deque[Task], room: Callable[[], int]
+) -> Generator[tuple[Task, Outcome], None, list[Task]]:
+    """Each task carries its trace, so few are sent at once. Returns those of a broken executor."""
+    running: dict[Future[Outcome], Task] = {}
+    try:
+        while queue or running:
+            for _ in range(min(len(queue), room() - len(running))):
+                future = executor.submit(run_task, queue[0], code_hash())
+                running[future] = queue.popleft()
+            for future in wait(running, 5, FIRST_COMPLETED).done:
+                error = future.exception()
+                if isinstance(error, BrokenExecutor):
+                    raise error
+                yield running.pop(future), _crash(error) if error else future.result()
+    except BrokenExecutor:
+        pass
+    return list(running.values())
+
+
+def _crash(error: BaseException) -> Outcome:
+    return failure(f"{type(error).__name__}: {error}")
+
+
+def _follow(parent: int) -> None:
+    """A worker leaves Ctrl-C to its parent, and does not outlive it."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()

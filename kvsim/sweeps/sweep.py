@@ -1,0 +1,73 @@
+"""`kvsim.sweep`: runs the points that a folder lacks, and saves each as it ends."""
+
+import logging
+import os
+from collections.abc import Mapping
+from contextlib import closing
+from typing import Any
+
+from loky import cpu_count
+
+from kvsim.config.loading import Source
+from kvsim.errors import InputError
+from kvsim.results.folder import ResultFolder, new_manifest
+from kvsim.results.tables import Tables
+from kvsim.runner import collector_paused
+from kvsim.sim.replay import Progress
+from kvsim.sweeps.executors import run_here, run_on_cluster, run_on_cores
+from kvsim.sweeps.grid import plan_tasks
+from kvsim.sweeps.work import failure
+
+
+def sweep(
+    config: Source,
+    *overrides: Mapping[str, Any],
+    out: str | os.PathLike[str],
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Progress | None = None,
+    **settings: Any,
+) -> Tables:
+    """Replay every combination in the config's `sweep` section, and save the results in `out`.
+
+    Settings are given as to `kvsim.run`. Points that `out` has already are not run again. `jobs`
+    is the number of processes, by default one for each core; `scheduler` is a Dask cluster's
+    address. A point that fails has its `error` in the table of points.
+    """
+    if jobs is not None and jobs < 1:
+        raise InputError(f"--jobs {jobs}: give 1 or more")
+    with collector_paused():
+        axes, tasks = plan_tasks(config, *overrides, settings)
+    folder, manifest = ResultFolder(out), new_manifest(axes, [task.point for task in tasks])
+    folder.begin(manifest, overwrite)
+    if saved := sum(folder.is_done(task.point) for task in tasks):
+        logging.getLogger("kvsim").warning(f"{saved:,} of {len(tasks):,} points are saved already.")
+    for task in tasks:
+        if task.error:
+            folder.save(task.point, failure(task.error))
+    todo = [
+        *{t.point.key: t for t in tasks if not t.error and not folder.is_done(t.point)}.values()
+    ]
+    # Live replays would slow each other down, and spoil their measurements.
+    live = any(task.config.tensors.text != "none" for task in todo)
+    processes = min(1 if live else jobs or cpu_count(), len(todo))
+    if scheduler and todo:
+        finished = run_on_cluster(todo, scheduler)
+    else:
+        finished = run_on_cores(todo, processes) if processes > 1 else run_here(todo)
+    with closing(finished):
+        for done, (task, outcome) in enumerate(finished, 1):
+            folder.save(task.point, outcome)
+            if progress:
+                progress(done, len(todo))
+    folder.finish(manifest)
+    return Tables(folder)
+
+
+def list_points(
+    config: Source, *overrides: Mapping[str, Any], **settings: Any
+) -> list[dict[str, Any]]:
+    """Check a sweep and run nothing. Each point has its value on every axis, and any `error`."""
+    axes, tasks = plan_tasks(config, *overrides, settings)
+    return [{**{axis: t.point.labels[axis] for axis in axes}, "error": t.error} for t in tasks]
