@@ -2,6 +2,7 @@
 
 import gc
 import os
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -71,25 +72,36 @@ def simulate(
 
         spec = LiveSpec(config.served_model, config.tensors.text == "model", config.devices.names)
         replay, measured = replay_live(setup, trace.requests, spec, progress)
-    totals = _summarise(config, setup, trace, replay)
+    times_s = replay.records.times_s()
+    if setup.step_time is None:
+        times_s = dict.fromkeys(times_s, [None] * len(trace.requests))
+    totals = _summarise(config, setup, trace, replay, times_s)
     if measured:
         summary.add_measured(totals, measured)
-    return Result(totals, replay.jobs, replay.sampler.samples, setup)
+    return Result(totals, replay.records, times_s, replay.sampler.samples, setup)
 
 
-def _summarise(config: Config, setup: Setup, trace: Trace, replay: Replay) -> dict[str, Any]:
-    jobs = [job for job in replay.jobs if job.request.arrival_s >= setup.warmup_s]
+def _summarise(
+    config: Config, setup: Setup, trace: Trace, replay: Replay, times_s: dict[str, list[Any]]
+) -> dict[str, Any]:
+    records, arrivals_s = replay.records, replay.records.arrivals_s
+    first = bisect_left(arrivals_s, setup.warmup_s)
     timed = setup.step_time is not None
-    overload = notes.overload(jobs) if timed else None
-    usage = summary.usage(jobs, setup)
+    overload = (
+        notes.overload(times_s["queue_s"][first:], arrivals_s[-1] - arrivals_s[first])
+        if timed
+        else None
+    )
+    usage = summary.usage(records, first, setup)
     lost = notes.lost_spills(
         usage["missed_tokens"]["evicted"], replay.keepers[-1], setup.tiers[0].ttl_s
     )
     return {
         **usage,
-        **summary.latency(jobs, timed),
+        **summary.latency(times_s, first),
+        "preemptions": sum(records.preemptions[first:]),
         "tiers": summary.storage(replay.keepers, setup),
-        "warmup_requests": len(replay.jobs) - len(jobs),
+        "warmup_requests": first,
         "trace_span_s": trace.requests[-1].arrival_s,
         "overloaded": overload is not None,
         "notes": [*filter(None, [overload, lost]), *notes.caveats(trace, setup)],

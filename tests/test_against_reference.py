@@ -19,16 +19,23 @@ def scenario(seed, **options):
     return prompts, random_setup(random, prompts, **options)
 
 
-def outcome(job, tiers):
-    read = {move.level: move.end - move.start for move in job.usage.reads}
-    return (
-        job.worker,
-        [read.get(level, 0) for level in range(tiers)],
-        dict(job.usage.written_by_ttl()),
-        job.first_token_s,
-        job.finish_s,
-        job.preemptions,
-    )
+def outcomes(records):
+    return [
+        (
+            records.workers[row],
+            [column[row] for column in records.reads],
+            {ttl_s: column[row] for ttl_s, column in records.writes.items() if column[row]},
+            records.first_tokens_s[row],
+            records.finishes_s[row],
+            records.preemptions[row],
+        )
+        for row in range(len(records.requests))
+    ]
+
+
+def misses(records):
+    rows = zip(*records.missed.values(), strict=True)
+    return [{c: n for c, n in zip(records.missed, row, strict=True) if n} for row in rows]
 
 
 def check_against_reference(seed):
@@ -38,7 +45,7 @@ def check_against_reference(seed):
         (j.worker, j.read_by_tier, dict(j.written), j.first_token_s, j.finish_s, j.preemptions)
         for j in plain.replay(prompts)
     ]
-    assert [outcome(job, len(setup.tiers)) for job in fast.jobs] == expected
+    assert outcomes(fast.records) == expected
     assert [[(k.spilled_bytes, k.loaded_bytes) for k in level] for level in fast.keepers] == [
         [(tier.spilled_pages, tier.loaded_pages) for tier in level] for level in plain.levels
     ]
@@ -54,26 +61,27 @@ def test_scenarios_reach_every_mechanism():
     seen = Counter()
     for seed in SEEDS:
         prompts, setup = scenario(seed)
-        for job in replay(prompts, setup).jobs:
-            seen.update(job.usage.missed_tokens.keys())
-            seen.update(f"read from level {move.level}" for move in job.usage.reads)
-            seen.update(["preempted"] * job.preemptions)
+        records = replay(prompts, setup).records
+        seen.update(cause for missed in misses(records) for cause in missed)
+        seen.update(level for level, column in enumerate(records.reads) for n in column if n)
+        seen.update(["preempted"] * sum(records.preemptions))
     assert len(seen) == 12 + 3 + 1
     assert min(seen.values()) >= 10
 
 
 def test_miss_causes_sum_to_the_tokens_not_read():
     for seed in SEEDS:
-        for job in replay(*scenario(seed)).jobs:
-            missed = job.usage.missed_tokens.values()
-            assert sum(missed) == job.request.prompt_tokens - job.usage.read_tokens
-            assert all(tokens > 0 for tokens in missed)
+        records = replay(*scenario(seed)).records
+        for row, missed in enumerate(misses(records)):
+            read = sum(column[row] for column in records.reads)
+            assert sum(missed.values()) == records.requests[row].prompt_tokens - read
+            assert all(tokens > 0 for tokens in missed.values())
 
 
 def test_a_cause_is_not_named_where_it_cannot_occur():
     for seed in SEEDS:
         prompts, setup = scenario(seed, roomy=True)
-        causes = {cause for job in replay(prompts, setup).jobs for cause in job.usage.missed_tokens}
+        causes = {cause for missed in misses(replay(prompts, setup).records) for cause in missed}
         assert "evicted" not in causes, seed
         assert setup.workers > 1 or "other_worker" not in causes, seed
         assert setup.step_time or "in_flight" not in causes, seed
@@ -93,6 +101,5 @@ def test_cutting_a_trace_short_changes_no_earlier_decision(router):
         prompts, setup = scenario(seed, timed=False)
         setup = msgspec.structs.replace(setup, router=RouterSpec(router))
         whole, half = replay(prompts, setup), replay(prompts[: len(prompts) // 2], setup)
-        for early, late in zip(half.jobs, whole.jobs, strict=False):
-            assert outcome(early, 3) == outcome(late, 3), seed
-            assert early.usage.missed_tokens == late.usage.missed_tokens, seed
+        for view in (outcomes, misses):
+            assert view(half.records) == view(whole.records)[: len(prompts) // 2], seed

@@ -20,7 +20,8 @@ class Cache:
         """How many leading tokens of `path` some tier holds."""
         depth = self.vram.depth(path)
         for tier in self.lower:
-            depth = max(depth, tier.depth(path))
+            if (held := tier.depth(path)) > depth:
+                depth = held
         return depth
 
     def read(self, path: Path, depth: int) -> tuple[list[Read], list[Mark]]:

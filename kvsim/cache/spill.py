@@ -54,16 +54,17 @@ class SpillingTier(Tier):
         if order not in self._waiting:
             self._waiting[order] = (path, time_s)
             heappush(self._backlog, order)
-        super().use(path, depth, stamp, ttl_s)
+        Tier.use(self, path, depth, stamp, ttl_s)
 
     def reserve(self, pages: int) -> None:
-        super().reserve(pages)
-        self._demand_pages = self.reserved_pages
+        self.reserved_pages = self._demand_pages = self.reserved_pages + pages
 
     def tend(self, now_s: float) -> float:
         while (spill_s := self._spill_due_s()) <= now_s:
             self._start_spill(now_s)
-        return min(spill_s, super().tend(now_s))
+        due_s = self.expire(now_s)
+        self.trim()
+        return spill_s if spill_s < due_s else due_s
 
     def spill_all(self, now_s: float) -> None:
         """Spill every use that waits, due or not. `send` must finish each before it returns."""
@@ -114,7 +115,7 @@ class SpillingTier(Tier):
 
     def _cut_tail(self, holding: Holding, end: int) -> int:
         warm = holding.uses[0][0] > self._latest_spilled
-        pages = super()._cut_tail(holding, end)
+        pages = Tier._cut_tail(self, holding, end)
         if warm:
             self._warm_pages -= pages
         return pages

@@ -55,7 +55,8 @@ class Tier:
         # Whoever holds the bytes sets this to a list, and empties it as it carries the moves out.
         self.drops: list[Drop] | None = None
         self._holdings: dict[int, Holding] = {}
-        self._queues: dict[float, list[_Ticket]] = {NO_TTL: []}
+        self._untimed: list[_Ticket] = []
+        self._queues = {NO_TTL: self._untimed}
 
     def pages(self, tokens: int) -> int:
         """The pages of a prefix of `tokens` tokens."""
@@ -176,14 +177,17 @@ class Tier:
 
     def trim(self) -> None:
         """Evict the least recently used unpinned tokens until the tier is within its capacity."""
-        page = self.page_tokens
-        while (excess := self.used_pages + self.reserved_pages - self.capacity_pages) > 0:
-            queue = self._queues[NO_TTL]
+        excess = self.used_pages + self.reserved_pages - self.capacity_pages
+        while excess > 0:
+            queue = self._untimed
             if self.has_breakpoint_ttls:
                 queue = min(filter(None, self._queues.values()))
             if holding := self._head(queue):
+                page = self.page_tokens
                 end = (-(-holding.end // page) - int(excess)) * page
-                self.evicted_pages += self._cut_tail(holding, end)
+                pages = self._cut_tail(holding, end)
+                self.evicted_pages += pages
+                excess -= pages
 
     def expire(self, now_s: float) -> float:
         """Drop what has outlived its TTL, and return when to call again."""
@@ -194,7 +198,7 @@ class Tier:
             while queue:
                 order, _, time_s, _ = queue[0]
                 if (due_s := deadline(time_s, life_s)) > now_s:
-                    next_s = min(next_s, due_s)
+                    next_s = due_s if due_s < next_s else next_s
                     break
                 if holding := self._head(queue):
                     if self._awaits_spill(order, ttl_s):
@@ -241,7 +245,10 @@ class Tier:
     def _cut_tail(self, holding: Holding, end: int) -> int:
         """Drop back to `end`, or to a pin, a later use or a longer TTL. Return the pages freed."""
         uses, ttls = holding.uses, holding.ttls
-        end = max(end, holding.pins[-1], uses[1][1] if len(uses) > 1 else 0)
+        if end < holding.pins[-1]:
+            end = holding.pins[-1]
+        if len(uses) > 1 and end < uses[1][1]:
+            end = uses[1][1]
         if ttls and len(ttls) > 1:
             end = max(end, ttls[1][1])
         pages = -end // self.page_tokens - -holding.end // self.page_tokens

@@ -10,7 +10,7 @@ import msgspec
 from kvsim.live.mover import Mover
 from kvsim.live.sizing import Room
 from kvsim.sim.device import latency_s, transfer_s
-from kvsim.sim.job import Job
+from kvsim.sim.records import Records
 from kvsim.sim.replay import Replay
 from kvsim.sim.setup import Setup
 from kvsim.store import devices, folder
@@ -55,21 +55,26 @@ def findings(
         "corrupt_blocks": mover.corrupt_blocks,
         "devices": {str(pool.device): devices.device_name(pool.device) for pool in pools},
         "tiers": tiers,
-        "ttft_alone_s": _first_tokens(replay.jobs, setup, mover),
+        "ttft_alone_s": _first_tokens(replay.records, setup, mover),
         "notes": notes,
     }
 
 
-def _first_tokens(jobs: Sequence[Job], setup: Setup, mover: Mover) -> dict[str, Any]:
+def _first_tokens(records: Records, setup: Setup, mover: Mover) -> dict[str, Any]:
     """The mean time of loads and prefill without any other request, by the slowest tier read."""
     times: dict[str, list[tuple[float, float | None]]] = {}
-    for job in jobs:
-        request = id(job.request)
-        prefill_s = mover.prefill_s[request]
-        if job.usage and prefill_s is not None and job.request.arrival_s >= setup.warmup_s:
-            name = setup.tiers[job.usage.reads[-1].level].name if job.usage.reads else "miss"
-            measured_s = mover.load_s.get(request, 0.0) + prefill_s
-            times.setdefault(name, []).append((measured_s, _alone_s(job, setup)))
+    for request, arrival_s, *reads in zip(
+        records.requests, records.arrivals_s, *records.reads, strict=True
+    ):
+        prefill_s = mover.prefill_s[id(request)]
+        if prefill_s is not None and arrival_s >= setup.warmup_s:
+            names = [
+                "miss",
+                *(t.name for t, tokens in zip(setup.tiers, reads, strict=True) if tokens),
+            ]
+            measured_s = mover.load_s.get(id(request), 0.0) + prefill_s
+            alone_s = _alone_s(request.prompt_tokens, reads, setup)
+            times.setdefault(names[-1], []).append((measured_s, alone_s))
     return {
         name: {
             "requests": len(pairs),
@@ -80,14 +85,12 @@ def _first_tokens(jobs: Sequence[Job], setup: Setup, mover: Mover) -> dict[str, 
     }
 
 
-def _alone_s(job: Job, setup: Setup) -> float | None:
-    if not (job.usage and setup.step_time):
+def _alone_s(tokens: int, reads: Sequence[int], setup: Setup) -> float | None:
+    if not setup.step_time:
         return None
-    tokens, vram = job.request.prompt_tokens, setup.tiers[0]
-    time_s = setup.step_time.prefill_s(job.usage.read_tokens, tokens, setup.max_batch_tokens)
-    for read in job.usage.reads:
-        if read.level:
-            size_bytes = (read.end - read.start) * setup.page_bytes // setup.page_tokens
-            source = setup.tiers[read.level]
+    vram = setup.tiers[0]
+    time_s = setup.step_time.prefill_s(sum(reads), tokens, setup.max_batch_tokens)
+    for source, read in zip(setup.tiers[1:], reads[1:], strict=True):
+        if size_bytes := read * setup.page_bytes // setup.page_tokens:
             time_s += latency_s(source, vram) + transfer_s(size_bytes, source, vram)
     return time_s

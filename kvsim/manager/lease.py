@@ -25,13 +25,3 @@ class Lease(Struct, gc=False):
     pinned_tokens: int
     missed_tokens: dict[str, int]
     published: bool = False
-
-    def written_by_ttl(self) -> list[tuple[float, int]]:
-        """(TTL, tokens) for the usage counters."""
-        written = []
-        start = self.read_tokens
-        if self.rules.parameters.counts_writes:
-            for end, ttl_s in self.write_marks:
-                written.append((ttl_s, end - start))
-                start = end
-        return written

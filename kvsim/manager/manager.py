@@ -64,14 +64,15 @@ class Manager:
         rules = self._book[request.model]
         marks = rules.breakpoints(request)
         stored = marks[-1][0] if marks else 0
-        resident = min(self.cache.depth(path), stored)
+        pinned = resident = min(vram.depth(path), stored)
+        if self.cache.lower and resident < stored:
+            resident = min(self.cache.depth(path), stored)
         read = readable = rules.read(request, marks, resident, ledger, now_s) if resident else 0
         if visible_tokens is not None and visible_tokens < read:
             read = rules.read(request, marks, visible_tokens, ledger, now_s)
         writes = _write_marks(marks, read)
         reads, read_marks = self.cache.read(path, read)
         stamp = self._history.stamp(now_s)
-        pinned = min(vram.depth(path), stored)
         lease = Lease(
             request, rules, self._worker, stamp, marks, stored, read, reads, read_marks, writes,
             pinned, {},

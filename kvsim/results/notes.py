@@ -4,20 +4,18 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import fsum, inf
 
-from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
 from kvsim.units import format_bytes, format_seconds
 
 
-def overload(jobs: Sequence[Job]) -> str | None:
+def overload(queues_s: Sequence[float], span_s: float) -> str | None:
     """A message if the mean wait rises through every quarter of the requests, and is long."""
-    if len(jobs) < 8:
+    if len(queues_s) < 8:
         return None
-    cuts = [len(jobs) * quarter // 4 for quarter in range(5)]
-    waits_s = [fsum(job.queue_s for job in jobs[a:b]) / (b - a) for a, b in pairwise(cuts)]
-    span_s = jobs[-1].request.arrival_s - jobs[0].request.arrival_s
+    cuts = [len(queues_s) * quarter // 4 for quarter in range(5)]
+    waits_s = [fsum(queues_s[a:b]) / (b - a) for a, b in pairwise(cuts)]
     rising = all(earlier < later for earlier, later in pairwise(waits_s))
     if not rising or waits_s[-1] - waits_s[0] < max(1.0, span_s / 100):
         return None

@@ -8,7 +8,7 @@ import msgspec
 
 from kvsim.results import display
 from kvsim.results.columns import Columns, request_columns, step_columns
-from kvsim.sim.job import Job
+from kvsim.sim.records import Records
 from kvsim.sim.sampler import Sample
 from kvsim.sim.setup import Setup
 
@@ -22,10 +22,16 @@ class Result:
     """`summary` is what `kvsim run --json` prints. The tables include the warm-up."""
 
     def __init__(
-        self, summary: dict[str, Any], jobs: Sequence[Job], samples: Sequence[Sample], setup: Setup
+        self,
+        summary: dict[str, Any],
+        records: Records,
+        times_s: Columns,
+        samples: Sequence[Sample],
+        setup: Setup,
     ) -> None:
         self.summary = summary
-        self._jobs = jobs
+        self._records = records
+        self._times_s = times_s
         self._samples = samples
         self._setup = setup
 
@@ -45,7 +51,8 @@ class Result:
     def rows(self) -> list[dict[str, Any]]:
         """A dict for each request, in order of arrival."""
         columns = self._columns["requests"]
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        values = [c if isinstance(c, list) else c.tolist() for c in columns.values()]
+        return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
@@ -64,7 +71,7 @@ class Result:
 
     @cached_property
     def _columns(self) -> dict[str, Columns]:
-        requests = request_columns(self._jobs, self._setup, self.summary["write_tokens_by_ttl"])
+        requests = request_columns(self._records, self._times_s, self._setup)
         return {"requests": requests, "steps": step_columns(requests, self._samples, self._setup)}
 
     def _frame(self, name: str) -> "pd.DataFrame":

@@ -1,18 +1,15 @@
 """The totals of a replay, as the JSON that `kvsim run --json` prints."""
 
 from collections.abc import Sequence
-from functools import cache
 from math import fsum, inf
 from typing import Any
 
-from kvsim.manager.causes import CAUSES
 from kvsim.request import NO_TTL, SHORT_TTL_S
-from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
+from kvsim.sim.records import Records
 from kvsim.sim.setup import Setup
 
 
-@cache
 def ttl_label(ttl_s: float) -> str:
     """The name of a write counter. `tier` is for writes that have only their tiers' TTLs."""
     if ttl_s == NO_TTL:
@@ -20,32 +17,25 @@ def ttl_label(ttl_s: float) -> str:
     return f"{ttl_s / 60:g}m" if ttl_s % 3600 else f"{ttl_s / 3600:g}h"
 
 
-def usage(jobs: Sequence[Job], setup: Setup) -> dict[str, Any]:
-    """Token counts. Every prompt token is read, written or plain input; and read or missed."""
-    read = [0] * len(setup.tiers)
-    written = {SHORT_TTL_S: 0, 3600.0: 0, NO_TTL: 0}
-    missed = dict.fromkeys(CAUSES, 0)
+def usage(records: Records, first: int, setup: Setup) -> dict[str, Any]:
+    """Token counts from row `first` on. A prompt token is read, written or plain input."""
+    requests = records.requests[first:]
+    read = [sum(column[first:]) for column in records.reads]
+    written = {ttl_s: sum(column[first:]) for ttl_s, column in records.writes.items()}
+    missed = {cause: sum(column[first:]) for cause, column in records.missed.items()}
     prompts = [0] * setup.workers
-    for job in jobs:
-        lease = job.usage
-        assert lease
-        prompts[job.worker] += job.request.prompt_tokens
-        for move in lease.reads:
-            read[move.level] += move.end - move.start
-        for ttl_s, tokens in lease.written_by_ttl():
-            written[ttl_s] = written.get(ttl_s, 0) + tokens
-        for cause, tokens in lease.missed_tokens.items():
-            missed[cause] += tokens
+    for worker, request in zip(records.workers[first:], requests, strict=True):
+        prompts[worker] += request.prompt_tokens
     total = sum(prompts)
     by_tier = {tier.name: tokens for tier, tokens in zip(setup.tiers, read, strict=True)}
     short_lived = sum(tokens for ttl_s, tokens in written.items() if ttl_s <= SHORT_TTL_S)
     return {
-        "requests": len(jobs),
+        "requests": len(requests),
         "prompt_tokens": total,
         "cache_read_tokens": sum(read),
         "cache_write_tokens": sum(written.values()),
         "input_tokens": total - sum(read) - sum(written.values()),
-        "output_tokens": sum(job.request.output_tokens for job in jobs),
+        "output_tokens": sum(request.output_tokens for request in requests),
         "hit_rate": sum(read) / (total or 1),
         "hit_rate_by_tier": {name: tokens / (total or 1) for name, tokens in by_tier.items()},
         "read_tokens_by_tier": by_tier,
@@ -56,14 +46,10 @@ def usage(jobs: Sequence[Job], setup: Setup) -> dict[str, Any]:
     }
 
 
-def latency(jobs: Sequence[Job], timed: bool) -> dict[str, Any]:
-    jobs = jobs if timed else []
+def latency(times_s: dict[str, list[Any]], first: int) -> dict[str, Any]:
     return {
-        "ttft_s": _statistics([job.ttft_s for job in jobs]),
-        "tpot_s": _statistics([tpot_s for job in jobs if (tpot_s := job.tpot_s) is not None]),
-        "queue_s": _statistics([job.queue_s for job in jobs]),
-        "latency_s": _statistics([job.latency_s for job in jobs]),
-        "preemptions": sum(job.preemptions for job in jobs),
+        name: statistics([time_s for time_s in column[first:] if time_s is not None])
+        for name, column in times_s.items()
     }
 
 
@@ -95,14 +81,14 @@ def add_measured(summary: dict[str, Any], live: dict[str, Any]) -> None:
         summary["tiers"][name]["loaded_bytes"] = tier["loads"]["size_bytes"]
 
 
-def _statistics(values: list[float]) -> dict[str, float | None]:
+def statistics(values: list[float]) -> dict[str, float | None]:
     """Percentiles interpolate between neighbours, as numpy's do."""
     if not values:
         return dict.fromkeys(["mean", "p50", "p90", "p99"])
     values.sort()
-    statistics: dict[str, float | None] = {"mean": fsum(values) / len(values)}
+    found: dict[str, float | None] = {"mean": fsum(values) / len(values)}
     for percent in (50, 90, 99):
         index, part = divmod((len(values) - 1) * percent, 100)
         low, high = values[index], values[index + bool(part)]
-        statistics[f"p{percent}"] = low + (high - low) * part / 100
-    return statistics
+        found[f"p{percent}"] = low + (high - low) * part / 100
+    return found

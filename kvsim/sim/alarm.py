@@ -16,32 +16,33 @@ def priority(phase: int, number: int = 0) -> EventPriority:
     return EventPriority(phase << 32 | number)
 
 
-class _Ring(Event):
+class Alarm(Event):
+    """Calls `ring(time_s)` at the time it was last set to. Far cheaper than a process.
+
+    It is its own event, scheduled anew by every `set`; a moved alarm ignores its earlier times.
+    """
+
     _ok = True
     _value = None
-
-    def __init__(self, callback: Callable[[Any], None]) -> None:
-        self.callbacks = [callback]
-
-
-class Alarm:
-    """Calls `ring(time_s)` at the time it was last set to. Far cheaper than a process."""
 
     def __init__(
         self, env: Environment, rank: EventPriority, ring: Callable[[float], None]
     ) -> None:
+        self.env = env
         self.time_s = inf
-        self._env = env
+        self.callbacks = self._callbacks = [self._fire]
         self._rank = rank
         self._ring = ring
-        self._event: _Ring | None = None
+        self._due_s = inf  # `time_s` on simpy's clock, which adds a delay and so may round
 
     def set(self, time_s: float) -> None:
-        self.time_s = time_s
-        self._event = _Ring(self._fire)
-        self._env.schedule(self._event, self._rank, time_s - self._env.now)
+        now_s = self.env.now
+        self.time_s, self._due_s = time_s, now_s + (time_s - now_s)
+        self.env.schedule(self, self._rank, time_s - now_s)
 
-    def _fire(self, event: _Ring) -> None:
-        if event is self._event:
-            time_s, self.time_s = self.time_s, inf
+    def _fire(self, _: Any) -> None:
+        self.callbacks = self._callbacks
+        if self.env.now == self._due_s:
+            time_s = self.time_s
+            self.time_s = self._due_s = inf
             self._ring(time_s)

@@ -5,7 +5,7 @@ so a whole stretch of decode steps costs one simpy event.
 """
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from math import inf, sqrt
 
@@ -17,7 +17,7 @@ from kvsim.sim.decoding import Decoders
 from kvsim.sim.job import Job, Running
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.setup import Setup
-from kvsim.sim.worker import Worker
+from kvsim.sim.worker import OnFinish, Worker
 
 
 class Engine(Worker):
@@ -25,7 +25,7 @@ class Engine(Worker):
         self,
         manager: Manager,
         keepers: Sequence[Keeper],
-        on_finish: Callable[[], None],
+        on_finish: OnFinish,
         env: Environment,
         number: int,
         setup: Setup,
@@ -119,7 +119,9 @@ class Engine(Worker):
         while tokens < self._max_batch_tokens and (prefilling or (waiting and self._admit(now_s))):
             running = prefilling[0]
             past = running.computed_tokens
-            chunk = min(running.prefill_tokens - past, self._max_batch_tokens - tokens)
+            chunk = running.prefill_tokens - past
+            if tokens + chunk > self._max_batch_tokens:
+                chunk = self._max_batch_tokens - tokens
             running.computed_tokens += chunk
             tokens += chunk
             sequences += 1
@@ -159,7 +161,9 @@ class Engine(Worker):
                 lease = manager.admit(job.request, tokens, now_s, resumed=True)
             else:
                 lease = job.usage = manager.admit(job.request, tokens, now_s, job.visible_tokens)
-            cached = max(lease.read_tokens, vram.depth(job.parked) if job.parked else 0)
+            cached = lease.read_tokens
+            if job.parked:
+                cached = max(cached, vram.depth(job.parked))
             vram.trim()
             # Even a full hit computes one token, to sample from.
             running = Running(job, lease, tokens, cached - 1 if 0 < cached == tokens else cached)
@@ -196,9 +200,8 @@ class Engine(Worker):
     def _finish(self, running: Running, context_tokens: int, now_s: float) -> None:
         del self._running[running]
         self.manager.finish(running.lease, context_tokens)
-        running.job.finish_s = now_s
         self.load_tokens -= running.job.request.prompt_tokens
-        self._on_finish()
+        self._on_finish(running.job, now_s)
 
     def _preempt(self, now_s: float) -> None:
         """Send the latest admission back to the head of the queue, to be recomputed."""

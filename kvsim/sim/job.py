@@ -1,4 +1,4 @@
-"""A request's progress through a worker, and what became of it."""
+"""A request's progress through a worker."""
 
 from msgspec import Struct
 
@@ -9,37 +9,16 @@ from kvsim.request import Request
 
 class Job(Struct, gc=False):
     request: Request
-    worker: int
+    row: int  # in the records
     # The first admission, which the usage counters describe.
     usage: Lease | None = None
     prefill_start_s: float | None = None
     first_token_s: float = 0.0
-    finish_s: float = 0.0
     preemptions: int = 0
     visible_tokens: int | None = None  # what it could read on arrival, where the rules ask
     generated_tokens: int = 0
     # After preemption, where the KV that it had computed lies until it is evicted.
     parked: Path = ()
-
-    @property
-    def queue_s(self) -> float:
-        """The wait until prefill began, loads included."""
-        assert self.prefill_start_s is not None
-        return self.prefill_start_s - self.request.arrival_s
-
-    @property
-    def ttft_s(self) -> float:
-        return self.first_token_s - self.request.arrival_s
-
-    @property
-    def tpot_s(self) -> float | None:
-        """The time per output token after the first, if there were any."""
-        gaps = self.request.output_tokens - 1
-        return (self.finish_s - self.first_token_s) / gaps if gaps > 0 else None
-
-    @property
-    def latency_s(self) -> float:
-        return self.finish_s - self.request.arrival_s
 
 
 class Running(Struct, gc=False, eq=False):

@@ -13,6 +13,7 @@ from kvsim.sim.alarm import ARRIVALS, Alarm, priority
 from kvsim.sim.engine import Engine
 from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
+from kvsim.sim.records import Records
 from kvsim.sim.routers import ROUTERS
 from kvsim.sim.sampler import Sampler
 from kvsim.sim.setup import Setup
@@ -32,7 +33,7 @@ class Replay:
         progress: Progress | None = None,
         progress_every: int = 1024,
     ) -> None:
-        self.jobs: list[Job] = []
+        self.records = Records(len(requests), len(setup.tiers))
         self._requests = requests
         self._progress = progress
         self._progress_every = progress_every
@@ -47,7 +48,7 @@ class Replay:
         self.sampler = Sampler(self._env, self.keepers, requests[-1].arrival_s)
 
     def run(self) -> None:
-        """Return once every request has ended, leaving a job for each in `jobs`."""
+        """Return once every request has ended, leaving a row for each in `records`."""
         self._arrivals.set(self._requests[0].arrival_s)
         self._env.run(until=self._done)
         self.sampler.take()
@@ -82,17 +83,17 @@ class Replay:
         return workers
 
     def _arrive(self, now_s: float) -> None:
-        requests, jobs = self._requests, self.jobs
-        for index in range(len(jobs), len(requests)):
+        requests, records = self._requests, self.records
+        for index in range(len(records.requests), len(requests)):
             request = requests[index]
             if request.arrival_s > now_s:
                 self._arrivals.set(request.arrival_s)
                 break
-            job = Job(request, self._router.route(request, now_s))
-            jobs.append(job)
-            self.workers[job.worker].submit(job, now_s)
+            number = self._router.route(request, now_s)
+            self.workers[number].submit(records.open(request, number, now_s), now_s)
 
-    def _on_finish(self) -> None:
+    def _on_finish(self, job: Job, now_s: float) -> None:
+        self.records.close(job, now_s)
         self._finished += 1
         if self._finished == len(self._requests):
             self._done.succeed()

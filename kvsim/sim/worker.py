@@ -8,13 +8,13 @@ from kvsim.request import Request
 from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
 
+OnFinish = Callable[[Job, float], None]
+
 
 class Worker:
     """One model replica with its cache, as a router sees it."""
 
-    def __init__(
-        self, manager: Manager, keepers: Sequence[Keeper], on_finish: Callable[[], None]
-    ) -> None:
+    def __init__(self, manager: Manager, keepers: Sequence[Keeper], on_finish: OnFinish) -> None:
         self.cache = manager.cache
         self.load_tokens = 0  # the prompts of the requests that have not ended
         self.manager = manager
@@ -55,5 +55,5 @@ class InstantWorker(Worker):
         manager.publish(lease)
         manager.finish(lease, tokens)
         self._tend(now_s)
-        job.prefill_start_s = job.first_token_s = job.finish_s = now_s
-        self._on_finish()
+        job.prefill_start_s = job.first_token_s = now_s
+        self._on_finish(job, now_s)
