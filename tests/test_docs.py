@@ -46,6 +46,8 @@ def test_commands_run(text):
 @pytest.mark.parametrize("text", examples("yaml"))
 def test_configs_run(text, tmp_path):
     (tmp_path / "example.yaml").write_text(text)
+    if "sweep:" in text:
+        assert not any(point["error"] for point in kvsim.list_points("example.yaml"))
     assert kvsim.run("example.yaml").summary["hit_rate"] > 0
 
 

@@ -30,7 +30,8 @@ class Alarm(Event):
     ) -> None:
         self.env = env
         self.time_s = inf
-        self.callbacks = self._callbacks = [self._fire]
+        self._callbacks: list[Callable[[Any], None]] = [self._fire]
+        self.callbacks = self._callbacks
         self._rank = rank
         self._ring = ring
         self._due_s = inf  # `time_s` on simpy's clock, which adds a delay and so may round
