@@ -67,3 +67,20 @@ tiers:
     spill_watermark: 0.5    # matters only with another tier below
     path: null              # for real tensors: where its files go; null is your cache folder
     calibration: null       # a file from `kvsim calibrate`; `ssd: FILE` is short for this
+
+platform: auto              # for prices and Bedrock's look-back: anthropic, bedrock, vertex, openai, azure
+pricing:                    # each request's model is priced from the list that ships with kvsim
+  model: null               # for requests that name none; null is an assumed $3 in and $15 out
+  discount: 0.0             # a share, off every price
+  input: null               # your own dollars for a million tokens, in place of the list's
+  written: null             # with `input`, null is 1.25 times that
+  written_1h: null          # 2 times
+  read: null                # 0.1 times
+  output: null              # 5 times
+  models: []                # the same for one model each: [{name: my-model, input: 1, output: 4}]
+
+csv:                        # for a CSV of usage; docs/logs.md has the headers that are known
+  input_includes_cached: null
+  day_first: null           # for dates such as 01/02/2026
+  columns: {timestamp: null, input: null, output: null, read: null, written: null, written_5m: null,
+            written_1h: null, model: null, session: null, workspace: null, requests: null}

@@ -8,6 +8,9 @@ from kvsim.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from kvsim import plot as plot
+    from kvsim.audits.audit import audit as audit
+    from kvsim.audits.result import Audit as Audit
+    from kvsim.audits.result import load_audit as load_audit
     from kvsim.calibration.machine import calibrate as calibrate
     from kvsim.reports.pages import report as report
     from kvsim.results.result import Result as Result
@@ -18,6 +21,9 @@ if TYPE_CHECKING:
     from kvsim.sweeps.sweep import sweep as sweep
 
 _HOMES = {
+    "Audit": "audits.result",
+    "audit": "audits.audit",
+    "load_audit": "audits.result",
     "Result": "results.result",
     "Tables": "results.tables",
     "calibrate": "calibration.machine",
@@ -31,12 +37,12 @@ _HOMES = {
 
 def __getattr__(name: str) -> Any:
     """Import each part on first use, so that `kvsim --help` does not wait for it."""
-    if name == "plot":
-        return import_module("kvsim.plot")
+    if name in ("plot", "pricing"):
+        return import_module(f"kvsim.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'kvsim' has no attribute {name!r}")
     return getattr(import_module(f"kvsim.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return ["InputError", "plot", *_HOMES]
+    return ["InputError", "plot", "pricing", *_HOMES]

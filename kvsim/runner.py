@@ -7,11 +7,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from kvsim.config.billing import price_list
 from kvsim.config.loading import Source, as_builtins, load_config
 from kvsim.config.resolve import build_setup, check_fit, load_trace
 from kvsim.config.schema import Config
 from kvsim.errors import InputError
 from kvsim.results import notes, summary
+from kvsim.results.cost import cost
 from kvsim.results.result import Result
 from kvsim.sim.replay import Progress, Replay
 from kvsim.sim.setup import Setup
@@ -96,18 +98,22 @@ def _summarise(
     lost = notes.lost_spills(
         usage["missed_tokens"]["evicted"], replay.keepers[-1], setup.tiers[0].ttl_s
     )
+    dollars, prices = cost(records, first, setup, price_list(config))
+    unpriced = notes.unpriced(dollars["unpriced_models"])
     return {
         **usage,
+        **dollars,
         **summary.latency(times_s, first),
         "preemptions": sum(records.preemptions[first:]),
         "tiers": summary.storage(replay.keepers, setup),
         "warmup_requests": first,
         "trace_span_s": trace.requests[-1].arrival_s,
         "overloaded": overload is not None,
-        "notes": [*filter(None, [overload, lost]), *notes.caveats(trace, setup)],
+        "notes": [*filter(None, [overload, lost, unpriced]), *notes.caveats(trace, setup)],
         "basis": {
             "trace": "generated" if trace.generated else "read from a file",
             "hit_rates": "simulated",
+            "dollars": prices,
             "latency": f"simulated from {setup.timing_basis}" if timed else "not simulated",
         },
         "config": as_builtins(config),

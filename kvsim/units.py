@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from math import inf
+from math import floor, inf, log10
 
 _SECONDS = {
     **dict.fromkeys(["us", "µs", "μs"], 1e-6),
@@ -108,3 +108,13 @@ def format_bytes(size_bytes: float) -> str:
 
 def format_count(count: float) -> str:
     return _scaled(count, [(1, ""), (1e3, "k"), (1e6, "M"), (1e9, "B")])
+
+
+def format_usd(usd: float | None) -> str:
+    """To the cent, or to two figures below ten cents."""
+    if usd is None:
+        return "unknown"
+    if abs(usd) < 5e-7:
+        return "$0"
+    digits = 2 if abs(usd) >= 0.1 else 1 - floor(log10(abs(usd)))
+    return f"{'-' if usd < 0 else ''}${abs(usd):,.{digits}f}"

@@ -30,6 +30,28 @@ def run(arguments: Namespace) -> None:
         print_summary(result.summary)
 
 
+def audit(arguments: Namespace) -> int:
+    gc.disable()
+    atexit.register(gc.freeze)
+    options = _saving(arguments) | {"config": arguments.config}
+    with progress_bar("Reading") as progress:
+        result = kvsim.audit(arguments.paths, *_overrides(arguments), progress=progress, **options)
+    if arguments.csv:
+        result.to_csv(arguments.out)
+    if arguments.json:
+        _print_json(result.summary)
+    else:
+        from kvsim.reports.audit_text import print_audit
+
+        print_audit(result.summary)
+    if (rate := result.summary["hit_rate"]) < (arguments.fail_under or 0):
+        print(
+            f"kvsim: the hit rate, {rate:.2%}, is under {arguments.fail_under:.2%}", file=sys.stderr
+        )
+        return 1
+    return 0
+
+
 def sweep(arguments: Namespace) -> int:
     from kvsim.reports import sweep_text
 
@@ -99,5 +121,5 @@ def _saving(arguments: Namespace) -> dict[str, Any]:
 def _overrides(arguments: Namespace) -> list[dict[str, Any]]:
     from kvsim.config.loading import parse_overrides
 
-    trace = {} if arguments.trace is None else {"trace": arguments.trace}
+    trace = {} if getattr(arguments, "trace", None) is None else {"trace": arguments.trace}
     return [trace, *parse_overrides(arguments.set)]

@@ -1,6 +1,7 @@
 """The command line's subcommands, options and help."""
 
-from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from contextlib import suppress
 
 from kvsim.version import __version__
 
@@ -32,6 +33,21 @@ def build_parser() -> ArgumentParser:
     run.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML file of settings")
     _add_settings(run)
     _add_out(run)
+
+    audit = command(
+        "audit",
+        "read API logs: the bill, why each miss missed, and what to change",
+        "",
+        "~/.codex/sessions --out audit",
+        "requests.jsonl --fail-under 0.9",
+    )
+    about = "files or folders; default: your Claude Code transcripts"
+    audit.add_argument("paths", nargs="*", metavar="PATH", help=about)
+    audit.add_argument("--config", metavar="FILE", help="a YAML file of settings")
+    _add_set(audit)
+    _add_out(audit)
+    about = "exit with status 1 below this hit rate, such as 0.9 or 90%%"
+    audit.add_argument("--fail-under", type=_share, metavar="HIT_RATE", help=about)
 
     sweep = command(
         "sweep",
@@ -73,12 +89,23 @@ def build_parser() -> ArgumentParser:
     return parser
 
 
+def _share(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (share := float(text.removesuffix("%")) / (100 if "%" in text else 1)) <= 1:
+            return share
+    raise ArgumentTypeError(f"write a share from 0 to 1, or a percentage with %, not {text!r}")
+
+
 def _add_settings(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--trace",
         metavar="PATH",
         help="a trace file, or a generated workload: coding_agent (the default), chat, document_qa",
     )
+    _add_set(parser)
+
+
+def _add_set(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--set",
         action="append",

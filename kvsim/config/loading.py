@@ -13,7 +13,7 @@ from kvsim.config.values import Value
 from kvsim.config.yaml_files import parse_yaml, read_mapping
 from kvsim.errors import InputError
 from kvsim.schema_errors import explain
-from kvsim.traces.workloads import WORKLOADS
+from kvsim.traces.workloads import GENERATED
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | None
 Setting = tuple[tuple[str, ...], Any, str]
@@ -90,7 +90,7 @@ def _resolve(settings: Iterable[Setting], readers: tuple[str, ...]) -> list[Sett
     for keys, value, place in settings:
         if keys[-1] in _FILE_KEYS and keys[0] != "sweep" and isinstance(value, str):
             beside = os.path.join(os.path.dirname(place.rpartition(":")[0]), value)
-            value = beside if os.path.exists(beside) and value not in WORKLOADS else value
+            value = beside if os.path.exists(beside) and value not in GENERATED else value
         if keys == ("extends",):
             base += _read_file(str(value), readers)
             continue

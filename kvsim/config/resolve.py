@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from kvsim.config.billing import log_options
 from kvsim.config.schema import Config
 from kvsim.config.tiers import tier_specs
 from kvsim.config.values import Duration
@@ -20,7 +21,7 @@ from kvsim.sim.setup import RouterSpec, Setup
 from kvsim.traces.assemble import Trace, assemble
 from kvsim.traces.draft import Naming
 from kvsim.traces.files import read_file
-from kvsim.traces.workloads import WORKLOADS, generate
+from kvsim.traces.workloads import GENERATED, WORKLOADS, generate
 
 
 def build_setup(config: Config) -> Setup:
@@ -62,7 +63,7 @@ def trace_key(config: Config, book: RuleBook) -> Hashable:
     """Equal for configs whose `load_trace` is the same."""
     naming = _naming(config, book)
     seed = config.seed if config.trace.source in WORKLOADS else None
-    return msgspec.json.encode(config.trace, enc_hook=str), seed, naming
+    return msgspec.json.encode([config.trace, log_options(config)], enc_hook=str), seed, naming
 
 
 def load_trace(config: Config, book: RuleBook) -> Trace:
@@ -75,12 +76,11 @@ def load_trace(config: Config, book: RuleBook) -> Trace:
     }
     changes = {key: value for key, value in changes.items() if value is not None}
     source = settings.source
-    if source in WORKLOADS:
-        shape = msgspec.structs.replace(WORKLOADS[source][1], **changes)
-        return assemble(source, generate(source, shape, config.seed), naming, generated=True)
+    if source in GENERATED:
+        return assemble(source, generate(source, changes, config.seed), naming, generated=True)
     if source.replace("-", "_").isidentifier() and not os.path.exists(source):
         raise InputError(f"trace: no file or workload {source!r}; {suggest(source, WORKLOADS)}")
-    drafts, notes = read_file(source, naming)
+    drafts, notes = read_file(source, naming, log_options(config))
     if changes:
         keys = ", ".join(f"trace.{key.removesuffix('_s')}" for key in changes)
         notes.append(f"Settings for generated workloads do not change a trace file: {keys}.")
@@ -135,11 +135,15 @@ def _step_time(config: Config, model: Model) -> tuple[step_time.StepTime, str]:
 
 
 def rule_book(config: Config) -> RuleBook:
-    values = msgspec.structs.asdict(config.rules)
-    del values["name"]
-    overrides: dict[str, Any] = {
+    name, overrides = config.rules.name.text, rule_overrides(config)
+    if name == "anthropic" and config.platform.text == "bedrock":
+        overrides.setdefault("positions", "blocks")
+    return RuleBook(name, config.engine.page_tokens, config.rules.model, **overrides)
+
+
+def rule_overrides(config: Config) -> dict[str, Any]:
+    return {
         key: value.seconds if isinstance(value, Duration) else value
-        for key, value in values.items()
-        if value is not None
+        for key, value in msgspec.structs.asdict(config.rules).items()
+        if value is not None and key not in ("name", "model")
     }
-    return RuleBook(config.rules.name.text, config.engine.page_tokens, **overrides)

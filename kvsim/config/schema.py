@@ -14,6 +14,7 @@ from kvsim.config.values import (
     Duration,
     GpuName,
     ModelName,
+    PlatformName,
     RouterName,
     RulesName,
     TensorsName,
@@ -24,6 +25,7 @@ from kvsim.rules.base import Positions
 
 Count = Annotated[int, Meta(ge=1, le=100_000_000)]
 Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
+Price = Annotated[float, Meta(ge=0, le=1e6)]
 FleetSize = Annotated[int, Meta(ge=1, le=100_000)]
 
 
@@ -81,6 +83,47 @@ class TierConfig(Section):
     calibration: CalibrationFile | None = None
 
 
+class PriceConfig(Section):
+    """Dollars for a million tokens. None is the usual multiple of `input`."""
+
+    input: Price | None = None
+    written: Price | None = None
+    written_1h: Price | None = None
+    read: Price | None = None
+    output: Price | None = None
+
+
+class ModelPriceConfig(PriceConfig, kw_only=True):
+    name: str
+    input: Price
+
+
+class PricingConfig(PriceConfig):
+    model: str | None = None
+    discount: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    models: list[ModelPriceConfig] = []
+
+
+class ColumnsConfig(Section):
+    timestamp: str | None = None
+    input: str | None = None
+    output: str | None = None
+    read: str | None = None
+    written: str | None = None
+    written_5m: str | None = None
+    written_1h: str | None = None
+    model: str | None = None
+    session: str | None = None
+    workspace: str | None = None
+    requests: str | None = None
+
+
+class CsvConfig(Section):
+    columns: ColumnsConfig = field(default_factory=ColumnsConfig)
+    input_includes_cached: bool | None = None
+    day_first: bool | None = None
+
+
 class Config(Section):
     trace: TraceConfig = field(default_factory=TraceConfig)
     seed: int = 0
@@ -97,6 +140,9 @@ class Config(Section):
     devices: Devices = Devices("auto")
     engine: EngineConfig = field(default_factory=EngineConfig)
     tiers: dict[str, TierConfig | None] = {}
+    platform: PlatformName = PlatformName("auto")
+    pricing: PricingConfig = field(default_factory=PricingConfig)
+    csv: CsvConfig = field(default_factory=CsvConfig)
     # A run reads neither, so that one file can serve several commands.
     sweep: Any = None
     targets: Any = None

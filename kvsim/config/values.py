@@ -119,6 +119,10 @@ class RouterName(Name):
     choices = staticmethod(lambda: ROUTERS)
 
 
+class PlatformName(Name):
+    choices = staticmethod(lambda: ("auto", "anthropic", "bedrock", "vertex", "openai", "azure"))
+
+
 class TimingName(Name):
     choices = staticmethod(lambda: ("engine", "instant"))
 

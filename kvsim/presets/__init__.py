@@ -22,3 +22,11 @@ def spelled(given: object, names: Iterable[str]) -> str | None:
 
 def _bare(name: object) -> str:
     return re.sub(r"[-_ ]", "", str(name).lower())
+
+
+def model_matches(pattern: str, model: str) -> bool:
+    return bool(re.search(pattern, re.sub(r"[. _@]", "-", model.lower())))
+
+
+def strips_thinking(model: str) -> bool:
+    return model_matches(table("providers")["strips_thinking"], model)

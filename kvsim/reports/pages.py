@@ -3,7 +3,8 @@
 import os
 import warnings
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,10 @@ from jinja2 import Environment, PackageLoader
 from msgspec import Struct
 from ruamel.yaml import YAML
 
+from kvsim.audits import display as audit_display
+from kvsim.audits.result import SUMMARY_NAME, Audit, load_audit
 from kvsim.errors import InputError
-from kvsim.reports import run_pictures, sweep_pictures
+from kvsim.reports import audit_pictures, run_pictures, sweep_pictures
 from kvsim.reports.canvas import Picture
 from kvsim.reports.findings import means, real_axes, run_findings, sweep_findings, sweep_notes
 from kvsim.reports.measured import live_rows
@@ -51,7 +54,9 @@ def report(
     if out is not None and Path(out).expanduser().exists() and not overwrite:
         raise InputError(f"{out} exists; choose another --out, or add --overwrite")
     path = Path(out or Path(folder, "report.html")).expanduser()
-    write_bytes(path, _render(_results_page(load(folder))).encode())
+    is_audit = Path(folder, SUMMARY_NAME).expanduser().exists()
+    page = _audit_page(load_audit(folder)) if is_audit else _results_page(load(folder))
+    write_bytes(path, _render(page).encode())
     return path
 
 
@@ -65,6 +70,52 @@ def _render(page: Page) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
         return templates.get_template("page.html").render(page=page, settings=settings.getvalue())
+
+
+def _audit_page(audit: Audit) -> Page:
+    summary = audit.summary
+
+    def drawn(picture: Callable[[Audit], Picture]) -> list[Picture]:
+        with suppress(InputError):  # nothing to draw
+            return [picture(audit)]
+        return []
+
+    trust = "The what-ifs come from a replay. This is how far it is from what was recorded."
+    groups = [audit_display.group_rows(summary, name, 50) for name in ("model", "day", "session")]
+    settings = [
+        ["Change", ""],
+        *([o["name"], o["setting"]] for o in summary["what_ifs"] if o["setting"]),
+    ]
+    sections = [
+        Section(
+            "What to change",
+            "",
+            drawn(audit_pictures.savings),
+            [audit_display.what_if_rows(summary), settings],
+        ),
+        Section("How far to trust this", trust, tables=[audit_display.error_rows(summary)]),
+        Section(
+            "Why it missed",
+            "",
+            drawn(audit_pictures.miss_costs),
+            [audit_display.miss_rows(summary, 50)],
+        ),
+        Section("The bill", "", drawn(audit_pictures.daily_cost), groups),
+    ]
+    sections = [s for s in sections if s.pictures or any(rows[1:] for rows in s.tables)]
+    findings = [
+        audit_display.advice(summary),
+        *(f"{line(summary)}." for line in (audit_display.bill_line, audit_display.usage_line)),
+    ]
+    footer = f"{audit_display.basis_line(summary)} kvsim {summary['kvsim_version']}."
+    return Page(
+        f"An audit of {', '.join(summary['formats'])}",
+        findings,
+        audit_display.remarks(summary),
+        sections,
+        {},
+        footer,
+    )
 
 
 def _results_page(tables: Tables) -> Page:

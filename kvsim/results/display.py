@@ -8,7 +8,7 @@ from typing import Any
 
 from kvsim.manager.causes import CAUSES
 from kvsim.results.columns import Columns
-from kvsim.units import format_bytes, format_count, format_seconds
+from kvsim.units import format_bytes, format_count, format_seconds, format_usd
 
 Rows = list[list[str]]
 """A table's header, and then its rows."""
@@ -19,7 +19,12 @@ _LATENCIES = {
     "tpot_s": "Time per output token",
     "latency_s": "Whole request",
 }
-_METRICS = {"hit_rate": "Hit rate", "ttft_p50_s": "TTFT p50", "ttft_p99_s": "TTFT p99"}
+_METRICS = {
+    "hit_rate": "Hit rate",
+    "ttft_p50_s": "TTFT p50",
+    "ttft_p99_s": "TTFT p99",
+    "cost_usd": "API cost",
+}
 _MOST_ROWS_IN_A_NOTEBOOK = 40
 
 
@@ -39,6 +44,13 @@ def fleet_line(config: dict[str, Any]) -> str:
         f"{workers} of {config['gpus_per_worker']} x {config['gpu']}, {config['model']}, "
         f"{config['router']['name']} router, {config['rules']['name']} rules"
     )
+
+
+def cost_line(summary: dict[str, Any]) -> str:
+    if summary.get("cost_usd") is None:
+        return "No cost is known."
+    paid, uncached = (format_usd(summary[key]) for key in ("cost_usd", "uncached_cost_usd"))
+    return f"From an API: {paid}, or {uncached} uncached, at {summary['basis']['dollars']}."
 
 
 def basis_line(summary: dict[str, Any]) -> str:
@@ -102,6 +114,8 @@ def format_metric(name: str, value: float | None) -> str:
         return f"{value:.1%}"
     if name.endswith("_s"):
         return format_seconds(value)
+    if "usd" in name:
+        return format_usd(value)
     return format_bytes(value) if name.endswith("_bytes") else format_count(value)
 
 

@@ -37,6 +37,13 @@ def to_parquet(columns: Columns) -> bytes:
     return bytes(sink.getvalue())
 
 
+def read_parquet(path: Path) -> pa.Table:
+    try:
+        return pq.read_table(path)
+    except (OSError, ValueError):
+        raise InputError(f"{path} cannot be read; delete it, and run its command again") from None
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` once it is complete."""

@@ -11,7 +11,8 @@ import msgspec
 from kvsim.config.loading import as_builtins
 from kvsim.config.schema import Config
 from kvsim.errors import InputError
-from kvsim.traces.workloads import WORKLOADS
+from kvsim.logs.files import list_files
+from kvsim.traces.workloads import GENERATED
 
 Label = str | int | float | None
 
@@ -36,10 +37,17 @@ def code_hash() -> str:
 
 
 def trace_hash(config: Config) -> str:
-    """The SHA-256 of the file, or of a generated workload's settings."""
-    if config.trace.source in WORKLOADS:
+    """The SHA-256 of the file, of a folder's files' hashes, or of a workload's settings."""
+    if config.trace.source in GENERATED:
         return sha256(msgspec.json.encode([config.trace, config.seed], enc_hook=str)).hexdigest()
     path = os.path.expanduser(config.trace.source)
+    if os.path.isdir(path):
+        digests = [_file_hash(name) for name, _ in list_files([path])]
+        return sha256("".join(digests).encode()).hexdigest()
+    return _file_hash(path)
+
+
+def _file_hash(path: str) -> str:
     if not os.path.isfile(path):
         raise InputError(f"{path}: saved results name their trace by its hash; make it a file")
     with open(path, "rb") as file:

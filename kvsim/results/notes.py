@@ -40,6 +40,15 @@ def lost_spills(evicted_tokens: int, last_tier: Sequence[Keeper], vram_ttl_s: fl
     )
 
 
+def unpriced(models: Sequence[str]) -> str | None:
+    names = ", ".join(models)
+    return (
+        f"No price is known for {names}, so dollars leave it out. Set pricing.models."
+        if models
+        else None
+    )
+
+
 def caveats(trace: Trace, setup: Setup) -> Iterator[str]:
     yield from trace.notes
     span_s = trace.requests[-1].arrival_s

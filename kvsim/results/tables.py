@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from kvsim.errors import InputError, suggest
 from kvsim.results import display
-from kvsim.results.files import to_arrow, write_csv
+from kvsim.results.files import read_parquet, to_arrow, write_csv
 from kvsim.results.folder import TABLES, ResultFolder
 from kvsim.results.points import point_columns
 
@@ -38,11 +38,7 @@ class Run:
         return self._read("steps")
 
     def _read(self, name: str) -> "pd.DataFrame":
-        path = self._folder.table_path(self._point, name)
-        try:
-            return pq.read_table(path).to_pandas()
-        except (OSError, ValueError):
-            raise InputError(f"{path} cannot be read; delete it, and run the sweep again") from None
+        return read_parquet(self._folder.table_path(self._point, name)).to_pandas()
 
     def _repr_html_(self) -> str:
         return display.run_html(self.summary)

@@ -1,6 +1,5 @@
 """A named rule set, adjusted for each model and by the user's settings."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -39,9 +38,8 @@ class RuleBook(dict[str | None, Rules]):
 
     def _profile(self, model: str | None) -> dict[str, Any]:
         if model and self._models:
-            name = re.sub(r"[. _]", "-", model.lower())
             for pattern, values in self._models.items():
-                if re.search(pattern, name):
+                if presets.model_matches(pattern, model):
                     return dict(values)
             self.unknown_models.append(model)
         return {}

@@ -26,7 +26,7 @@ class Ledger:
 
     def write(self, path: Path, end: int, now_s: float, ttl_s: float) -> None:
         """Add an entry. One that is alive there already keeps the longer life."""
-        strand = _strand_at(path, end)
+        strand = strand_at(path, end)
         life = self._lives.get((strand, end))
         if life is None:
             insort(self._ends.setdefault(strand, []), end)
@@ -36,7 +36,7 @@ class Ledger:
 
     def renew(self, path: Path, end: int, now_s: float) -> None:
         """Restart the TTL of the entry at `end`, if there is one and it is alive."""
-        key = (_strand_at(path, end), end)
+        key = (strand_at(path, end), end)
         life = self._lives.get(key)
         if life and now_s < deadline(*life):
             self._lives[key] = (now_s, life[1])
@@ -51,5 +51,5 @@ class Ledger:
             del ends[lost]
 
 
-def _strand_at(path: Path, end: int) -> int:
+def strand_at(path: Path, end: int) -> int:
     return next(strand for strand, _, stop in path if end <= stop)

@@ -1,14 +1,15 @@
 """Opens a trace file, tells its format from its first row, and places any error in it."""
 
-import gzip
+import io
 import os
-import zlib
 from collections.abc import Callable, Iterable
 from typing import Protocol
 
 import msgspec
 
 from kvsim.errors import InputError
+from kvsim.logs.call import Options
+from kvsim.logs.files import format_of, opened, read_logs
 from kvsim.schema_errors import explain
 from kvsim.traces.draft import Draft, Naming
 from kvsim.traces.mooncake import BailianReader, MooncakeReader
@@ -35,20 +36,28 @@ READERS: dict[str, Callable[[Naming], Reader]] = {
 }
 
 
-def read_file(path: str, naming: Naming) -> tuple[list[Draft], list[str]]:
-    """The file's requests, and what the user should know about how they were read."""
-    opener = gzip.open if path.lower().endswith(".gz") else open
-    try:
-        with opener(os.path.expanduser(path), "rt", encoding="utf-8-sig") as file:
-            return _read_rows(path, file, naming)
-    except UnicodeDecodeError:
+def read_file(path: str, naming: Naming, options: Options) -> tuple[list[Draft], list[str]]:
+    """The requests in a trace, or in a file or folder of logs, and what the user should know."""
+    # A pipe can be read only once, and a file that is no log gets a trace's errors.
+    real = os.path.expanduser(path)
+    kind = format_of(path, options) if os.path.isfile(real) else "trace"
+    is_table = path.lower().endswith((".csv", ".tsv"))
+    if not os.path.isdir(real) and kind in ("trace", "empty", None) and not is_table:
+        return read_trace(path, naming)
+    from kvsim.traces.from_logs import log_drafts, log_notes
+
+    logs, traces = read_logs([path], options)
+    if traces:
         raise InputError(
-            f"{path}: not UTF-8 text; save it as UTF-8, or end its name in .gz if it is gzip"
-        ) from None
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: not a whole gzip file ({error}); copy it again") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; give the path of a trace file") from None
+            f"{path}: traces have ids and clocks of their own; give one, as {traces[0]}"
+        )
+    drafts = [draft for log in logs for draft in log_drafts(log)]
+    return drafts, [note for log in logs for note in log_notes(log)]
+
+
+def read_trace(path: str, naming: Naming) -> tuple[list[Draft], list[str]]:
+    with opened(path) as file:
+        return _read_rows(path, io.TextIOWrapper(file, "utf-8-sig"), naming)
 
 
 def _read_rows(path: str, lines: Iterable[str], naming: Naming) -> tuple[list[Draft], list[str]]:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator
 from math import exp, log
 from random import Random
+from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from kvsim.request import NO_TTL, Kind
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Draft
+from kvsim.traces.scenarios import SCENARIOS
 
 _SECONDS_PER_OUTPUT_TOKEN = 0.02  # how long a client waits for a reply before it goes on
 _COMPACT_AT_TOKENS = 120_000
@@ -114,10 +116,16 @@ WORKLOADS: dict[str, tuple[Callable[[_Session], Iterator[Draft]], Shape]] = {
 }
 
 
-def generate(name: str, shape: Shape, seed: int) -> list[Draft]:
+GENERATED = (*WORKLOADS, *SCENARIOS)
+
+
+def generate(name: str, changes: dict[str, Any], seed: int) -> list[Draft]:
     """The same seed gives the same requests. Their lines count them in order of arrival."""
-    script, _ = WORKLOADS[name]
-    drafts = [d for number in range(shape.sessions) for d in script(_Session(number, shape, seed))]
+    if name in SCENARIOS:
+        drafts = list(SCENARIOS[name]())
+    else:
+        script, shape = WORKLOADS[name][0], structs.replace(WORKLOADS[name][1], **changes)
+        drafts = [d for n in range(shape.sessions) for d in script(_Session(n, shape, seed))]
     drafts.sort(key=lambda draft: draft.request.arrival_s)
     for line, draft in enumerate(drafts, 1):
         draft.request.line = line

@@ -1,0 +1,1 @@
+"""Why did my cache miss, what did it cost, and what should I change?"""

@@ -1,0 +1,150 @@
+"""An audit as sentences and small tables, for the terminal, notebooks and pages alike."""
+
+import os
+from html import escape
+from typing import Any
+
+from kvsim.audits.misses import CAUSES
+from kvsim.results.display import Rows, table_html
+from kvsim.units import format_count, format_usd
+
+
+def bill_line(summary: dict[str, Any]) -> str:
+    line = f"{summary['requests']:,} requests, hit rate {summary['hit_rate']:.1%}"
+    if summary["cost_usd"] is None:
+        return line
+    at_least = "at least " * bool(summary["unpriced_models"])
+    return (
+        f"{line}, {at_least}{format_usd(summary['cost_usd'])} at {summary['basis']['dollars']} "
+        f"({format_usd(summary['uncached_cost_usd'])} without caching)"
+    )
+
+
+def usage_line(summary: dict[str, Any]) -> str:
+    read, written, plain, output = (
+        format_count(summary[f"{name}_tokens"])
+        for name in ("cache_read", "cache_write", "input", "output")
+    )
+    ratio = summary["reads_per_output_token"]
+    tail = f"; {ratio:,.0f} reads for each output token" if ratio else ""
+    return f"{read} tokens read, {written} written, {plain} plain input, {output} output{tail}"
+
+
+def advice(summary: dict[str, Any]) -> str:
+    best = summary["recommendation"]
+    if best:
+        share = best["saving_usd"] / summary["simulated"]["input_cost_usd"]
+        saving = f"{format_usd(best['saving_usd'])}, {share:.0%} of input cost"
+        return f"Save about {saving}. {best['setting']}"
+    if not summary["what_ifs"]:
+        return "No change can be priced: that needs each request's cache use, and its price."
+    least = format_usd(summary["least_trusted_saving_usd"])
+    return f"Nothing is worth changing: no setting saves more than the replay's error, {least}."
+
+
+def remarks(summary: dict[str, Any]) -> list[str]:
+    found = [f"The API would refuse {fault}" for fault in summary["rejected"][:5]]
+    if (more := summary["rejected_faults"] - 5) > 0:
+        found.append(f"It would refuse requests for {more:,} more faults.")
+    if count := summary["unreadable_lines"]:
+        found.append(f"{count:,} lines could not be read: {'; '.join(summary['unreadable'][:3])}")
+    return found + list(summary["notes"])
+
+
+def basis_line(summary: dict[str, Any]) -> str:
+    basis = summary["basis"]
+    return f"Counters are {basis['counters']}. What-ifs are simulated. Times are in UTC."
+
+
+def group_rows(summary: dict[str, Any], name: str, most: int) -> Rows:
+    """The latest days, or the costliest models or sessions."""
+    groups = list(summary[f"by_{name}"].items())
+    if name != "day":
+        groups.sort(
+            key=lambda item: (item[1]["cost_usd"] or 0, item[1]["prompt_tokens"]), reverse=True
+        )
+    shown = groups[-most:] if name == "day" else groups[:most]
+    title = name.title() + f" ({len(shown)} of {len(groups):,})" * (len(groups) > most)
+    return [[title, "Requests", "Hit rate", "Cost", "Uncached"]] + [
+        [
+            key,
+            f"{g['requests']:,}",
+            f"{g['hit_rate']:.1%}",
+            format_usd(g["cost_usd"]),
+            format_usd(g["uncached_cost_usd"]),
+        ]
+        for key, g in shown
+    ]
+
+
+def cause_rows(summary: dict[str, Any]) -> Rows:
+    """A miss costs what was paid for its tokens, less the price of reading them."""
+    tokens, costs = summary["missed_tokens"], summary["missed_cost_usd"]
+    causes = [cause for cause in tokens if tokens[cause] and summary["simulated"]]
+    causes.sort(key=lambda cause: (cause == "new", -costs[cause], -tokens[cause]))
+    priced = summary["cost_usd"] is not None
+    return [["Missed because", "Requests", "Tokens", "Cost", ""]] + [
+        [
+            c,
+            f"{summary['missed_requests'][c]:,}",
+            format_count(tokens[c]),
+            format_usd(costs[c] if priced else None),
+            CAUSES[c],
+        ]
+        for c in causes
+    ]
+
+
+def miss_rows(summary: dict[str, Any], most: int) -> Rows:
+    return [["Costliest misses", "Session", "Cost", ""]] + [
+        [
+            miss["time"].replace("T", " ")[:16],
+            (miss["session"] or "")[:8]
+            if len(miss["session"] or "") == 36
+            else miss["session"] or os.path.basename(miss["place"]),
+            format_usd(miss["cost_usd"]),
+            f"{miss['cause']}: {miss['detail']}".removesuffix(": "),
+        ]
+        for miss in summary["misses"][:most]
+        if summary["simulated"]
+    ]
+
+
+def what_if_rows(summary: dict[str, Any]) -> Rows:
+    return [["What if", "Input cost", "Saving", ""]] + [
+        [
+            o["name"],
+            format_usd(o["input_cost_usd"]),
+            format_usd(o["saving_usd"]),
+            "" if o["setting"] else "not yours to set",
+        ]
+        for o in summary["what_ifs"]
+    ]
+
+
+def error_rows(summary: dict[str, Any]) -> Rows:
+    rows = [["Error against the log", "Requests within 1%", "Hit rate", "Input cost"]]
+    for name, key in (("kvsim's replay", "replay_error"), ('"Always hits"', "always_hits_error")):
+        if error := summary[key]:
+            cost = "" if error["input_cost"] is None else f"{error['input_cost']:+.1%}"
+            rows.append(
+                [
+                    name,
+                    f"{error['requests_within_1_percent']:.1%}",
+                    f"{100 * error['hit_rate']:+.2f} points",
+                    cost,
+                ]
+            )
+    return rows
+
+
+def audit_html(summary: dict[str, Any]) -> str:
+    tables = (
+        cause_rows(summary),
+        miss_rows(summary, 5),
+        what_if_rows(summary),
+        error_rows(summary),
+    )
+    notes = (f"<p><i>{escape(note)}</i></p>" for note in (*remarks(summary), basis_line(summary)))
+    heading = f"<p><b>{escape(advice(summary))}</b><br>{escape(bill_line(summary))}</p>"
+    return "".join([heading, *map(table_html, tables), *notes])

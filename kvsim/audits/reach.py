@@ -1,0 +1,61 @@
+"""Which cache entries each call could hit and which it marks, whatever their TTLs.
+
+A provider's cache has no capacity that a user can see, so this is worked out once, and each
+what-if is then only a question of time.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+from math import inf
+
+from msgspec import Struct
+
+from kvsim.logs.call import Call
+from kvsim.rules.base import Rules
+from kvsim.rules.book import RuleBook
+
+Span = tuple[int, str, str]
+"""(end, cause, detail) for tokens that no TTL would have let a call read."""
+
+# Assumed: OpenAI's classic cache lasts 5 to 10 idle minutes.
+IN_MEMORY_TTL_S = 600.0
+
+
+class Reach(Struct, gc=False):
+    call: Call
+    hits: Sequence[tuple[int, int]]  # (entry, tokens), longest first
+    marks: Sequence[tuple[int, int, float]]  # (entry, end, TTL), shortest first
+    spans: Sequence[Span]
+    automatic: bool  # whether it stores every prefix, free of charge, as OpenAI's classic rule does
+    warm_tokens: int = 0  # what requests that are not in the log keep cached for it
+
+
+class Providers:
+    """The rules for each model, by its name."""
+
+    def __init__(self, platform: str, model: str | None, overrides: dict[str, object]) -> None:
+        self._platform = platform
+        self._model = model
+        self._overrides = overrides
+        self.books: dict[tuple[str, bool], RuleBook] = {}
+        self.rules = cache(self._find)
+
+    def _find(self, model: str | None, provider: str | None = None) -> Rules:
+        name = (model or self._model or "claude").lower()
+        provider = provider or ("anthropic" if "claude" in name else "openai")
+        bedrock = provider == "anthropic" and (
+            self._platform == "bedrock" or "anthropic.claude" in name
+        )
+        if (provider, bedrock) not in self.books:
+            overrides = {"positions": "blocks"} if bedrock else {}
+            book = RuleBook(provider, 1, self._model, **overrides | self._overrides)
+            self.books[provider, bedrock] = book
+        return self.books[provider, bedrock][model]
+
+
+def usual_ttl_s(rules: Rules) -> float:
+    """For a breakpoint that names none."""
+    parameters = rules.parameters
+    if parameters.breakpoint_ttl != inf:
+        return parameters.breakpoint_ttl
+    return IN_MEMORY_TTL_S if parameters.mechanism == "prefix" else 300.0

@@ -1,0 +1,122 @@
+"""What `kvsim.audit` returns, and how it is saved."""
+
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from kvsim.audits import display
+from kvsim.audits.summary import Audited, miss_row
+from kvsim.errors import InputError
+from kvsim.results.columns import Columns
+from kvsim.schema_errors import read_json
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT_VERSION = 1
+SUMMARY_NAME = "audit.json"
+_TABLES = ("requests", "misses")
+
+
+class Audit:
+    """`summary` is what `kvsim audit --json` prints. `source` is a fresh audit, or a saved one."""
+
+    def __init__(self, summary: dict[str, Any], source: Sequence[Audited] | Path) -> None:
+        self.summary = summary
+        self._source = source
+
+    def __repr__(self) -> str:
+        return f"<kvsim.Audit: {display.bill_line(self.summary)}>"
+
+    def _repr_html_(self) -> str:
+        return display.audit_html(self.summary)
+
+    @cached_property
+    def requests(self) -> "pd.DataFrame":
+        """A row for each request: its counters, its cost, and what the replay read and wrote."""
+        return self._frame("requests")
+
+    @cached_property
+    def misses(self) -> "pd.DataFrame":
+        """A row for each cause in each request."""
+        return self._frame("misses")
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        from kvsim.results.files import to_parquet, write_bytes
+
+        path = Path(folder).expanduser()
+        for name in _TABLES:
+            write_bytes(path / f"{name}.parquet", to_parquet(self._columns(name)))
+        data = msgspec.json.encode({"kvsim_audit": FORMAT_VERSION, **self.summary})
+        write_bytes(path / SUMMARY_NAME, msgspec.json.format(data))
+
+    def to_csv(self, folder: str | os.PathLike[str]) -> None:
+        from kvsim.results.files import write_csv
+
+        for name in _TABLES:
+            write_csv(Path(folder, f"{name}.csv").expanduser(), [getattr(self, name)])
+
+    def _frame(self, name: str) -> "pd.DataFrame":
+        from kvsim.results.files import to_arrow
+
+        return to_arrow(self._columns(name)).to_pandas()
+
+    def _columns(self, name: str) -> Columns:
+        if isinstance(self._source, Path):
+            from kvsim.results.files import read_parquet
+
+            return dict(read_parquet(self._source / f"{name}.parquet").to_pydict())
+        tables = [
+            _miss_columns(p) if name == "misses" else _request_columns(p) for p in self._source
+        ]
+        return {key: [value for table in tables for value in table[key]] for key in tables[0]}
+
+
+def check_out(folder: str | os.PathLike[str]) -> None:
+    names = (SUMMARY_NAME, "kvsim.json", *(f"{name}.parquet" for name in _TABLES))
+    if any(Path(folder, name).expanduser().exists() for name in names):
+        raise InputError(f"{folder} holds results; choose another --out, or add --overwrite")
+
+
+def load_audit(folder: str | os.PathLike[str]) -> Audit:
+    path = Path(folder).expanduser()
+    try:
+        summary = read_json(str(path / SUMMARY_NAME), dict, "give a folder that `--out` made")
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    if summary.pop("kvsim_audit", None) != FORMAT_VERSION:
+        raise InputError(f"{path / SUMMARY_NAME} has another format version; upgrade kvsim")
+    return Audit(summary, path)
+
+
+def _request_columns(part: Audited) -> Columns:
+    calls, none = part.log.calls, [None] * len(part.log.calls)
+    usage: Any = part.usage
+    replayed: Any = part.replayed
+    return {
+        **{
+            key: [getattr(c, key) for c in calls]
+            for key in ("file", "line", "start_s", "session", "model", "subagent")
+        },
+        "prompt_tokens": usage.prompt.tolist(),
+        "cache_read_tokens": usage.read.tolist(),
+        "cache_write_tokens": (usage.written + usage.written_1h).tolist(),
+        "input_tokens": usage.input.tolist(),
+        "output_tokens": usage.output.tolist(),
+        "cost_usd": np.where(part.bill.priced, part.bill.rates.cost(usage), np.nan).tolist(),
+        "simulated_read_tokens": replayed.read.tolist() if replayed else none,
+        "simulated_write_tokens": (replayed.written + replayed.written_1h).tolist()
+        if replayed
+        else none,
+    }
+
+
+def _miss_columns(part: Audited) -> Columns:
+    rows = [miss_row(miss, part.log.calls[miss.call], part.bill) for miss in part.misses]
+    keys = ("cause", "tokens", "cost_usd", "detail", "session", "time", "model", "place")
+    return {key: [row[key] for row in rows] for key in keys}

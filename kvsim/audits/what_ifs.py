@@ -1,0 +1,124 @@
+"""What the same requests would have cost, had their client cached differently."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec import Struct
+
+from kvsim.audits.bill import Bill
+from kvsim.audits.misses import Miss
+from kvsim.audits.pings import PING_EVERY_S, best_pings, hindsight_usd
+from kvsim.audits.placement import best_places
+from kvsim.audits.reach import Providers, Reach
+from kvsim.audits.replay import Policy, replay
+from kvsim.logs.call import Log
+from kvsim.pricing.rates import Usage
+from kvsim.units import format_seconds
+
+_RETAINED_S = 1800.0  # what OpenAI's 24h retention typically lasts
+
+# How each is set. A client that is not listed sends requests of the user's own making.
+_THROUGH_THE_API = {
+    "no caching": "Remove every cache_control marker.",
+    "all 5m": 'Use cache_control: {"type": "ephemeral"} on every breakpoint.',
+    "all 1h": 'Use cache_control: {"type": "ephemeral", "ttl": "1h"} on every breakpoint.',
+    "mixed": 'Use "ttl": "1h" on every breakpoint but the last, and 5m on the last.',
+    "warm before a fan-out": "Send one request first, and the rest once its reply has begun.",
+    "24h retention": 'Set prompt_cache_retention: "24h".',
+}
+_CLIENTS = {
+    "Claude Code": {
+        "no caching": "Set DISABLE_PROMPT_CACHING=1 in Claude Code's environment.",
+        "all 5m": "Set FORCE_PROMPT_CACHING_5M=1 in Claude Code's environment.",
+        "all 1h": "Set ENABLE_PROMPT_CACHING_1H=1 in Claude Code's environment.",
+        "mixed": "Set CLAUDE_CODE_PROMPT_CACHE_TTL=1h and "
+        "CLAUDE_CODE_SUBAGENT_PROMPT_CACHE_TTL=5m in Claude Code's environment.",
+    },
+    "Codex": {},
+}
+
+
+class WhatIf(Struct):
+    name: str
+    saving_usd: float  # against the replay of what was really done
+    setting: str | None  # None if this client's user cannot do it
+
+
+def what_ifs(
+    log: Log,
+    reaches: Sequence[Reach],
+    replayed: Usage,
+    misses: Sequence[Miss],
+    providers: Providers,
+    bill: Bill,
+) -> list[WhatIf]:
+    settings = _CLIENTS.get(log.name, _THROUGH_THE_API)
+    now_usd, found = bill.input_cost(replayed), []
+    for name, usd, how in _costs(log, reaches, replayed, providers, bill):
+        setting = settings.get(name) or (how if log.name not in _CLIENTS else None)
+        found.append(WhatIf(name, now_usd - usd, setting))
+    if log.shows == "bodies":
+        found += _steady_prefix(misses)
+    best_usd = max(now_usd - hindsight_usd(reaches, bill), *(option.saving_usd for option in found))
+    return [*found, WhatIf("best with hindsight", max(best_usd, 0.0), None)]
+
+
+def _costs(
+    log: Log, reaches: Sequence[Reach], replayed: Usage, providers: Providers, bill: Bill
+) -> Iterator[tuple[str, float, str | None]]:
+    """(name, input cost, how to set it if that depends on the log)."""
+    models = {(r.call.model, r.call.prompt and r.call.prompt.provider) for r in reaches}
+    rules = {
+        model: providers.rules(model, provider or None).parameters for model, provider in models
+    }
+    # Only Anthropic lets a client choose between 5 minutes and an hour.
+    choosing = {model for model, p in rules.items() if p.mechanism == "entries" and not p.automatic}
+
+    def with_ttl(ttl_s: Callable[[Reach, int], float]) -> float:
+        policy = Policy(lambda r, n: ttl_s(r, n) if r.call.model in choosing else r.marks[n][2])
+        return bill.input_cost(replay(reaches, policy).usage)
+
+    yield "no caching", bill.input_cost(replayed.uncached()), None
+    if choosing:
+        yield "all 5m", with_ttl(lambda *_: 300.0), None
+        yield "all 1h", with_ttl(lambda *_: 3600.0), None
+        if log.name == "Claude Code":
+            yield "mixed", with_ttl(lambda r, _: 300.0 if r.call.subagent else 3600.0), None
+        else:
+            yield "mixed", with_ttl(lambda r, n: 300.0 if n == len(r.marks) - 1 else 3600.0), None
+    if choosing == rules.keys():
+        pings, usd = best_pings(reaches, bill)
+        yield (
+            f"5m with pings, for up to {format_seconds(pings * PING_EVERY_S)}",
+            usd,
+            f"Use 5m breakpoints. While idle, send the last request again with max_tokens: 0 every "
+            f"{format_seconds(PING_EVERY_S)}, and stop after {pings}.",
+        )
+    warmed = replay(reaches, Policy(warmed=True))
+    extra_usd = sum(tokens * bill.rates.read[i] for i, tokens in warmed.early_tokens.items()) / 1e6
+    yield "warm before a fan-out", bill.input_cost(warmed.usage) + float(extra_usd), None
+    if any(reach.automatic for reach in reaches):
+        retained = Policy(lambda r, n: _RETAINED_S if r.automatic else r.marks[n][2])
+        yield "24h retention", bill.input_cost(replay(reaches, retained).usage), None
+    if log.shows == "bodies" and not all(reach.automatic for reach in reaches):
+        places, usd = best_places(reaches, providers, bill)
+        where = " and ".join(places) or "no block"
+        if choosing:
+            yield "best breakpoints", usd, f"Put cache_control on {where}, and nowhere else."
+        else:
+            mode = 'Set prompt_cache_options: {"mode": "explicit"}'
+            yield "explicit mode", usd, f"{mode}, and put prompt_cache_breakpoint on {where}."
+
+
+def _steady_prefix(misses: Sequence[Miss]) -> Iterator[WhatIf]:
+    """The costliest block that keeps changing. One change is a deploy, and no habit to cure."""
+    costs_usd, counts, details = Counter[str](), Counter[str](), {}
+    for miss in misses:
+        if miss.cause == "prefix_changed":
+            label, _, details[label] = miss.detail.partition(": ")
+            costs_usd[label] += miss.cost_usd  # type: ignore[assignment]
+            counts[label] += 1
+    for label, usd in costs_usd.most_common(1):
+        if counts[label] > 1:
+            how = f"Keep {label} the same in every request, or move what changes after the last "
+            yield WhatIf(f"steady {label}", usd, f"{how}breakpoint ({details[label]}).")

@@ -1,0 +1,1 @@
+"""Reads the logs of API clients and gateways as calls: counters and structure, never text."""

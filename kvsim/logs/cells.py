@@ -1,0 +1,53 @@
+"""Numbers and times in a spreadsheet's cells, as people and programs write them."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
+
+from kvsim.logs.lines import epoch_s
+
+_GROUPED = re.compile(r"\d{1,3}([,.'_\s])\d{3}(\1\d{3})*")
+_DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
+
+
+def read_count(text: str) -> int:
+    """Counts are whole, so a mark before three digits groups thousands."""
+    if text in ("", "-") or text.lower() in ("null", "none", "nan", "n/a", "na"):
+        return 0
+    whole = re.sub(r"[.,]0{1,2}$", "", text)
+    if whole.isascii() and (whole.isdigit() or _GROUPED.fullmatch(whole)):
+        count = int(re.sub(r"\D", "", whole[:40]))
+        if count < 10**15:
+            return count
+    raise ValueError(f"{text[:40]!r} is not a count of tokens")
+
+
+def day_comes_first(times: Sequence[str]) -> bool:
+    """Raises ValueError if dates such as 01/02/2026 could be read either way."""
+    found = [match for text in times if (match := _DAY_AND_MONTH.match(text))]
+    for match in found:
+        if match[2] == "." or max(int(match[1]), int(match[3])) > 12:
+            return match[2] == "." or int(match[1]) > 12
+    for match in found:
+        if int(match[1]) != int(match[3]):
+            raise ValueError(
+                f"the date {match[0]} could have its day or its month first; "
+                "set csv.day_first=true or false"
+            )
+    return False
+
+
+def read_time(text: str, day_first: bool) -> float:
+    if re.fullmatch(r"\d+([.,]\d+)?", text) and not re.fullmatch(r"20\d\d[01]\d[0-3]\d", text):
+        return epoch_s(float(text.replace(",", ".")))
+    with suppress(ValueError):
+        return epoch_s(datetime.fromisoformat(text))
+    from dateutil import parser
+
+    try:
+        if not re.search(r"\d{4}|\d\d?[-/.]\w+[-/.]\d\d", text):
+            raise ValueError
+        return epoch_s(parser.parse(text, dayfirst=day_first and not text[:4].isdigit()))
+    except (ValueError, OverflowError):
+        raise ValueError(f"{text[:40]!r} is not a date and time") from None

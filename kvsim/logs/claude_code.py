@@ -1,0 +1,178 @@
+"""Claude Code's transcripts. They have counters and the order of turns, but no system prompt."""
+
+from datetime import datetime
+from typing import IO
+
+from msgspec import Raw, Struct, structs
+from msgspec.json import Decoder
+
+from kvsim.logs.call import ANSWER_DELAY_S, Call, Event, Log, Options
+from kvsim.logs.counters import AnthropicUsage
+from kvsim.logs.lines import decoded_lines
+
+_LONGEST_WAIT_S = 600.0  # for a reply; a request that seems older was sent again later
+
+
+class _Block(Struct, gc=False):
+    type: str = ""
+
+
+class _Message(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    content: list[_Block] | str | None = None
+    usage: AnthropicUsage | None = None
+
+
+class _Line(Struct, rename="camel", gc=False):
+    type: str = ""
+    subtype: str | None = None
+    uuid: str | None = None
+    parent_uuid: str | None = None
+    logical_parent_uuid: str | None = None
+    timestamp: datetime | None = None
+    session_id: str | None = None
+    version: str | None = None
+    is_sidechain: bool | None = None
+    is_meta: bool | None = None
+    message: _Message | str | None = None
+    # Large, of many shapes, and seldom needed.
+    data: Raw = Raw()
+    tool_use_result: Raw = Raw()
+
+
+class _Nested(Struct, rename="camel", gc=False):
+    """A subagent's progress has one of its lines, and its result has its last request's usage."""
+
+    agent_id: str | None = None
+    message: _Line | None = None
+    usage: AnthropicUsage | None = None
+
+
+class _Context(Struct, frozen=True, gc=False):
+    """What the lines from a conversation's root down to one line say about the next request."""
+
+    call: Call | None = None
+    input_s: float | None = None  # when the user or a tool last added something
+    event: Event = "tool"
+    blocks: int = 0
+    positions: int = 0
+    last_kind: str = ""
+
+
+_ROOT = _Context()
+_TOOL_KINDS = ("tool_use", "tool_result")
+
+
+class ClaudeCodeReader:
+    """A request is known by its message id, in whichever lines and files it is repeated."""
+
+    def __init__(self, options: Options) -> None:
+        self.log = Log("Claude Code", "turns")
+        self._calls: dict[str, Call] = {}
+        self._progress: list[tuple[str, int, _Line, str | None]] = []
+        self._results: list[Call] = []
+        self._decode = Decoder(_Line).decode
+        self._decode_nested = Decoder(_Nested).decode
+
+    def read(self, path: str, file: IO[bytes]) -> None:
+        contexts: dict[str | None, _Context] = {}
+        for number, line in decoded_lines(path, file, self._decode, self.log.unreadable):
+            context = contexts.get(line.parent_uuid or line.logical_parent_uuid, _ROOT)
+            if line.type == "assistant":
+                context = self._reply(path, number, line, context)
+            elif line.type == "user":
+                context = _after_input(line, context)
+                if line.tool_use_result:
+                    self._nested(path, number, line, line.tool_use_result)
+            elif line.subtype == "compact_boundary":
+                context = _Context(context.call, context.input_s, "compaction")
+            elif line.data:
+                self._nested(path, number, line, line.data)
+            if line.uuid:
+                contexts[line.uuid] = context
+
+    def finish(self) -> Log:
+        """Add the requests of subagents whose own files are missing."""
+        contexts: dict[str | None, _Context] = {}
+        for path, number, line, agent in self._progress:
+            contexts[agent] = self._reply(path, number, line, contexts.get(agent, _ROOT))
+        calls = self.log.calls = list(self._calls.values())
+        seen = {_prompt_counters(call) for call in calls} if self._results else set()
+        for call in self._results:
+            if _prompt_counters(call) not in seen:
+                seen.add(_prompt_counters(call))
+                calls.append(call)
+        self.log.notes.append(
+            "Claude Code logs neither its background requests nor every output token, so the "
+            "bill is a lower bound. On a subscription it is what the API would have charged."
+        )
+        return self.log
+
+    def _reply(self, path: str, number: int, line: _Line, context: _Context) -> _Context:
+        message = line.message
+        if not isinstance(message, _Message) or not message.usage or message.model == "<synthetic>":
+            return context
+        if line.timestamp is None:
+            self.log.unreadable.append(f"{path}:{number}: a reply without a timestamp")
+            return context
+        call = self._calls.get(name := message.id or line.uuid or f"{path}:{number}")
+        if call is None:
+            usage, answer_s = message.usage.counters(), line.timestamp.timestamp()
+            start_s = context.input_s or 0.0
+            if not answer_s - _LONGEST_WAIT_S <= start_s <= answer_s:
+                start_s = answer_s - ANSWER_DELAY_S
+            # The line is written when its first block is complete, which is long after it began.
+            answer_s = min(answer_s, start_s + ANSWER_DELAY_S)
+            call = self._calls[name] = Call(
+                path, number, message.model, line.session_id, start_s, answer_s, usage.prompt,
+                usage.output, usage, None, bool(line.is_sidechain), 1, context.call, context.event,
+                context.blocks, context.positions, False, line.version or "",
+            )  # fmt: skip
+        elif (message.usage.output_tokens or 0) > call.output_tokens:
+            assert call.usage and message.usage.output_tokens
+            call.output_tokens = message.usage.output_tokens
+            call.usage = structs.replace(call.usage, output=call.output_tokens)
+        if context.call is not call:
+            context = _Context(call)
+        for block in message.content if isinstance(message.content, list) else ():
+            call.thinks = call.thinks or block.type.endswith("thinking")
+            context = _with_block(context, block.type, context.input_s, context.event)
+        return context
+
+    def _nested(self, path: str, number: int, outer: _Line, raw: Raw) -> None:
+        try:
+            nested = self._decode_nested(raw)
+        except ValueError:
+            return  # some other tool's result or progress
+        if (line := nested.message) and line.type == "assistant":
+            line.session_id, line.is_sidechain = outer.session_id, True
+            line.timestamp = line.timestamp or outer.timestamp
+            line.data = line.tool_use_result = Raw()  # these would keep the whole line in memory
+            self._progress.append((path, number, line, nested.agent_id))
+        elif nested.usage and outer.timestamp and (usage := nested.usage.counters()).prompt:
+            time_s = outer.timestamp.timestamp()
+            sizes = (usage.prompt, usage.output, usage)
+            call = Call(path, number, None, outer.session_id, time_s, time_s, *sizes, subagent=True)
+            self._results.append(call)
+
+
+def _after_input(line: _Line, context: _Context) -> _Context:
+    content = line.message.content if isinstance(line.message, _Message) else None
+    input_s = line.timestamp.timestamp() if line.timestamp else context.input_s
+    for kind in [block.type for block in content] if isinstance(content, list) else ["text"]:
+        event = context.event
+        if event == "tool" and kind != "tool_result" and not line.is_meta:
+            event = "interruption" if context.last_kind == "tool_result" else "user"
+        context = _with_block(context, kind, input_s, event)
+    return context
+
+
+def _with_block(context: _Context, kind: str, input_s: float | None, event: Event) -> _Context:
+    positions = context.positions + (kind != context.last_kind or kind not in _TOOL_KINDS)
+    return _Context(context.call, input_s, event, context.blocks + 1, positions, kind)
+
+
+def _prompt_counters(call: Call) -> tuple[int, int, int]:
+    assert call.usage
+    return call.usage.input, call.usage.read, call.prompt_tokens

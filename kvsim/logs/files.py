@@ -1,0 +1,127 @@
+"""Finds log files, tells their formats from their content, and reads them."""
+
+import gzip
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from typing import IO, Protocol, cast
+
+from kvsim.errors import InputError
+from kvsim.logs.call import Log, Options
+
+_HEAD_BYTES = 1 << 16
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
+# A format, and what the first keys of its files look like. Text in a value has its quotes escaped.
+_SIGNS = {
+    "trace": rb'\A[^\n]*"(arrival_s|input_length|input_toks)"\s*:',
+    "claude_code.ClaudeCodeReader": rb'"(parentUuid|leafUuid|sessionId|isSidechain)"\s*:'
+    rb'|"type"\s*:\s*"file-history-snapshot"|"type"\s*:\s*"assistant"',
+    "codex.CodexReader": rb'"type"\s*:\s*"(session_meta|event_msg|turn_context|response_item)"',
+    "weka.WekaReader": rb'"(block_size|hash_id_scope)"\s*:',
+    "bodies.BodyReader": rb'"(request|messages|instructions|input|system|max_tokens)"\s*:',
+}
+
+
+class Reader(Protocol):
+    def read(self, path: str, file: IO[bytes]) -> None:
+        """Raises ValueError with the fault and its fix, if the whole file cannot be read."""
+
+    def finish(self) -> Log: ...
+
+
+@contextmanager
+def opened(path: str) -> Iterator[IO[bytes]]:
+    """A file's bytes. Any fault in reading it becomes an error that names it."""
+    try:
+        with open(os.path.expanduser(path), "rb", buffering=1 << 20) as file:
+            zipped = path.lower().endswith(".gz")
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
+    except UnicodeDecodeError:
+        raise InputError(
+            f"{path}: not UTF-8 text; save it as UTF-8, or end its name in .gz if it is gzip"
+        ) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: not a whole gzip file ({error}); copy it again") from None
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; give the path of a trace or log") from None
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def format_of(path: str, options: Options) -> str | None:
+    """A key of `_SIGNS` or the CSV reader's name; "empty"; or None if it is nothing known."""
+    with opened(path) as file:
+        head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
+        head = re.sub(rb"\A(\s*(#|//)[^\n]*)*\s*", b"", head)
+        if head.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")):
+            head.decode()
+    if not head:
+        return "empty"
+    for part in (head.partition(b"\n")[0], head) if b'"' in head and b"{" in head else ():
+        for name, sign in _SIGNS.items():
+            if re.search(sign, part):
+                return name
+    from kvsim.logs.usage_csv import find_header
+
+    found = find_header(head.decode(errors="replace").splitlines()[:30], options)
+    return "usage_csv.CsvReader" if found else None
+
+
+def list_files(paths: Sequence[str]) -> list[tuple[str, bool]]:
+    """Each file once, and whether it was named rather than found in a folder."""
+    files: dict[str, tuple[str, bool]] = {}
+    for given in map(os.path.expanduser, paths):
+        found = [] if os.path.isdir(given) else [given]
+        for folder, _, names in os.walk(given):
+            wanted = [
+                name for name in names if name.lower().removesuffix(".gz").endswith(_SUFFIXES)
+            ]
+            found += [os.path.join(folder, name) for name in wanted]
+        for path in sorted(found):
+            files.setdefault(os.path.realpath(path), (path, path == given))
+    return list(files.values())
+
+
+def read_logs(
+    paths: Sequence[str], options: Options, progress: Callable[[int, int], None] | None = None
+) -> tuple[list[Log], list[str]]:
+    """A log for each format that has calls, and the files that are traces instead."""
+    readers: dict[str, Reader] = {}
+    traces, unknown = [], []
+    files = list_files(paths)
+    for number, (path, named) in enumerate(files):
+        name = format_of(path, options)
+        if name == "trace":
+            traces.append(path)
+        elif name is None and named:
+            raise InputError(
+                f"{path}: unknown format; docs/logs.md lists those that kvsim reads. For a CSV, "
+                "set csv.columns.timestamp and csv.columns.input to their headers"
+            )
+        elif name is None:
+            unknown += [path] * (not path.endswith(".json"))
+        elif name != "empty":
+            if name not in readers:
+                module, _, reader = name.partition(".")
+                readers[name] = getattr(import_module(f"kvsim.logs.{module}"), reader)(options)
+            with opened(path) as file:
+                readers[name].read(path, file)
+        if progress:
+            progress(number + 1, len(files))
+    logs = [reader.finish() for reader in readers.values()]
+    for log in logs:
+        log.calls.sort(key=lambda call: call.start_s)
+    if not traces and not any(log.calls for log in logs):
+        for fault in [fault for log in logs for fault in log.rejected][:1]:
+            raise InputError(f"{fault}. The API would refuse this request, and all the others")
+        faults = [fault for log in logs for fault in log.unreadable]
+        why = f"The first unreadable line is {faults[0]}" if faults else "See docs/logs.md"
+        raise InputError(f"{', '.join(paths)}: no requests found. {why}")
+    if unknown and logs:
+        logs[0].notes.append(
+            f"{len(unknown):,} files of no known format, such as {unknown[0]}, were left out."
+        )
+    return logs, traces

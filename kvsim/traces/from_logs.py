@@ -1,0 +1,81 @@
+"""Logged calls as drafts of requests, so that any log can be replayed as a trace."""
+
+from collections.abc import Hashable, Sequence
+
+from kvsim.errors import InputError
+from kvsim.logs.call import Call, Log
+from kvsim.logs.turns import Turn, infer_turns
+from kvsim.request import NO_TTL, Blocks, Kind, Mark, Request
+from kvsim.traces.draft import Draft
+
+
+def log_drafts(log: Log) -> list[Draft]:
+    """A draft for each call, in the same order."""
+    if log.shows == "totals":
+        raise InputError(f"{log.calls[0].file}: these rows are totals; a replay needs each request")
+    if log.shows in ("turns", "counters"):
+        drafts: dict[Turn | None, Draft] = {}
+        for turn in infer_turns(log):
+            drafts[turn] = _from_turn(turn, drafts.get(turn.kept))
+        return list(drafts.values())
+    return [_from_body(call) if call.prompt else _from_token_blocks(call) for call in log.calls]
+
+
+def log_notes(log: Log) -> list[str]:
+    notes = list(log.notes)
+    if log.shows in ("turns", "counters"):
+        notes = [
+            "This log has no prompts, so what they share is inferred from its turns and sizes."
+        ]
+    for faults, what in (
+        (log.unreadable, "lines could not be read"),
+        (log.rejected, "faults would be refused by the API"),
+    ):
+        if faults:
+            notes.append(f"Left out: {len(faults):,} {what}. The first is {faults[0]}")
+    return notes
+
+
+def _request(call: Call, named: int, blocks: Blocks | int, marks: Sequence[Mark] | None) -> Request:
+    tokens = max(call.prompt_tokens, named)
+    breakpoints = None if marks is None else tuple(marks)
+    scope = (call.session, call.workspace, call.model)
+    return Request(
+        call.line, call.start_s, tokens, call.output_tokens, named, blocks, breakpoints, *scope
+    )
+
+
+def _from_token_blocks(call: Call) -> Draft:
+    keys, size = call.token_blocks or ([], 1)
+    named = len(keys) * size
+    return Draft(_request(call, named, size, None), keys, range(size, named + 1, size))
+
+
+def _from_body(call: Call) -> Draft:
+    prompt = call.prompt
+    assert prompt
+    blocks = [block for block in prompt.last.lineage() if block.size]
+    keys = [name for block in blocks for name in (*block.parts, block.name)]
+    marks = {block.end: ttl_s for block, ttl_s in prompt.marks if block.end}
+    if prompt.automatic:
+        marks.setdefault(prompt.last.end, NO_TTL)
+    shape = Blocks([block.end for block in blocks], [block.kind for block in blocks])
+    request = _request(call, prompt.last.end, shape, list(marks.items()))
+    return Draft(request, keys, [prompt.ends[key] for key in keys], [b.content for b in blocks])
+
+
+def _from_turn(turn: Turn, kept: Draft | None) -> Draft:
+    """Each turn adds one block to the prompt that it keeps."""
+    tokens, base = turn.stored_tokens, turn.base.tokens
+    keys: list[Hashable] = []
+    ends: list[int] = []
+    if kept and kept.request.named_tokens <= tokens:
+        keys, ends = [*kept.keys], [*kept.ends]
+    elif 0 < base <= tokens:
+        keys, ends = [turn.base], [base]
+    if tokens > (ends[-1] if ends else 0):
+        keys.append(turn)
+        ends.append(tokens)
+    kinds: list[Kind] = ["user"] * len(ends)
+    marks = [(end, turn.ttl_s) for end in sorted({*ends[:1], *ends[-1:]})]
+    return Draft(_request(turn.call, tokens, Blocks(ends, kinds), marks), keys, ends)
