@@ -9,6 +9,18 @@ import kvsim
 
 ROOT = Path(__file__).resolve().parents[1]
 DATA = Path(os.environ.get("KVSIM_DATA", ROOT.parent / "shared" / "data"))
+_CASSETTES = "0xPlaygrounds/rig, crmne/ruby_llm, traceloop/openllmetry, DataDog/dd-trace-py"
+SOURCES = {
+    "mooncake": "kvcache-ai/Mooncake (FAST25-release/traces)",
+    "claude-code": "YANGPuxu/claude-code-log, marot/spotter, d-kimuson/claude-code-viewer, "
+    "uw-syfi/TraceLab",
+    "anthropic-requests": _CASSETTES,
+    "openai-requests": _CASSETTES,
+    "codex": "uw-syfi/TraceLab",
+    "weka": "callanjfox/kv-cache-tester",
+    "azure": "Azure/AzurePublicDataset",
+    "vllm-runs": "casys-kaist/LLMServingSim",
+}
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NEEDS_CUDA = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 DEVICES = ["cpu", pytest.param("cuda", marks=NEEDS_CUDA)]
@@ -39,14 +51,18 @@ def hub_model():
 
 
 @pytest.fixture(scope="session")
-def mooncake():
-    path = DATA / "mooncake" / "conversation_trace.jsonl"
-    if not path.exists():
-        lacking(
-            "FAST25-release/traces/conversation_trace.jsonl from "
-            "github.com/kvcache-ai/Mooncake, in $KVSIM_DATA/mooncake/"
-        )
-    return path
+def public_data():
+    def find(name):
+        if not (DATA / name).exists():
+            lacking(f"$KVSIM_DATA/{name}, from these repositories on GitHub: {SOURCES[name]}")
+        return DATA / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def mooncake(public_data):
+    return public_data("mooncake") / "conversation_trace.jsonl"
 
 
 @pytest.fixture

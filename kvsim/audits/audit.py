@@ -143,8 +143,9 @@ def _circumstances(
 ) -> dict[str, Any]:
     notes = [note.strip() for log in logs for note in log.notes]
     if unpriced := summary["unpriced_models"]:
+        names = ", ".join(unpriced).replace("(not named)", "requests that name no model")
         notes.append(
-            f"No price is known for {', '.join(unpriced)}, so dollars leave out "
+            f"No price is known for {names}, so dollars leave out "
             f"{summary['unpriced_requests']:,} requests. Set pricing.model or pricing.models."
         )
     for book in providers.books.values():

@@ -68,13 +68,19 @@ def reach_of_prompts(
     for call in calls:
         request, prompt = call.request, call.prompt
         assert request
-        rules = providers.rules(call.model, prompt.provider if prompt else None)
+        # Token blocks do not show content blocks, so the look-back cannot be counted.
+        counted = not isinstance(request.blocks, int)
+        rules = providers.rules(call.model, prompt.provider if prompt else None, counted)
         automatic = rules.parameters.mechanism == "prefix"
         marks = rules.breakpoints(request)
         if place and not automatic:
             marks = [mark for mark in place(call) if mark[0] >= rules.parameters.minimum]
         elif prompt and not prompt.automatic:
             marks = [mark for mark in marks if mark[0] in dict(request.breakpoints or ())]
+        elif (
+            marks and not automatic and rules.parameters.minimum <= call.system_tokens < marks[0][0]
+        ):
+            marks = [(call.system_tokens, marks[0][1]), *marks]
         usual_s = (prompt and prompt.retention_s) or usual_ttl_s(rules)
         hits: list[tuple[int, int]] = []
         spans: list[Span] = []
@@ -89,9 +95,14 @@ def reach_of_prompts(
                 for e, t in marks
             ]
         sent = entries.sent.add(request.path, request.named_tokens)
-        spans.append((sent, rules.why_unstored(request, sent), ""))
+        cause = rules.why_unstored(request, sent)
+        spans.append(
+            (sent, "not_marked" if cause == "partial_block" and not automatic else cause, "")
+        )
         read = call.usage.read if call.usage else 0
         # A read of far more than the log had sent shows a cache that was warm before it.
         warm = read if read > 1.1 * sent + 128 else 0
+        # It ended at a breakpoint, whose own position is only an estimate.
+        written = [(e, warm if abs(end - warm) < warm / 16 else end, t) for e, end, t in written]
         reaches.append(Reach(call, hits, written, spans, automatic, warm))
     return reaches

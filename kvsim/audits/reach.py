@@ -37,20 +37,21 @@ class Providers:
         self._platform = platform
         self._model = model
         self._overrides = overrides
-        self.books: dict[tuple[str, bool], RuleBook] = {}
+        self.books: dict[tuple[str, bool, bool], RuleBook] = {}
         self.rules = cache(self._find)
 
-    def _find(self, model: str | None, provider: str | None = None) -> Rules:
+    def _find(self, model: str | None, provider: str | None = None, counted: bool = True) -> Rules:
         name = (model or self._model or "claude").lower()
         provider = provider or ("anthropic" if "claude" in name else "openai")
         bedrock = provider == "anthropic" and (
             self._platform == "bedrock" or "anthropic.claude" in name
         )
-        if (provider, bedrock) not in self.books:
-            overrides = {"positions": "blocks"} if bedrock else {}
+        if (key := (provider, bedrock, counted)) not in self.books:
+            overrides: dict[str, object] = {"positions": "blocks"} if bedrock else {}
+            overrides |= {} if counted else {"position_tokens": 10**9}
             book = RuleBook(provider, 1, self._model, **overrides | self._overrides)
-            self.books[provider, bedrock] = book
-        return self.books[provider, bedrock][model]
+            self.books[key] = book
+        return self.books[key][model]
 
 
 def usual_ttl_s(rules: Rules) -> float:

@@ -38,6 +38,7 @@ class Call(Struct, gc=False, eq=False):
     # Where it has them: a request body's hashes or a trace's ids, and the request made of them.
     prompt: Prompt | None = None
     token_blocks: tuple[list[Hashable], int] | None = None  # their ids, and their size
+    system_tokens: int = 0  # of tools and system prompt, where token blocks come with that
     request: Request | None = None
 
 

@@ -26,7 +26,8 @@ HEADERS = {
     "workspace": "workspace workspaceid",
     "requests": "requests requestcount numrequests nummodelrequests",
 }
-_COUNTS = ("input", "output", "read", "written", "written_5m", "written_1h", "requests")
+_CACHED = {"read", "written", "written_5m", "written_1h"}
+_COUNTS = ("input", "output", "requests", *sorted(_CACHED))
 _TITLE_LINES = 30
 
 
@@ -77,7 +78,7 @@ class CsvReader:
             for h in header
             if "cach" in h.lower() and "token" in h.lower() and _bare(h) not in used
         ]
-        if strange and not self._options.columns:
+        if strange and not self._options.columns.keys() & _CACHED:
             raise ValueError(
                 f"what is the column {strange[0]!r}? Set csv.columns.read or csv.columns.written"
             )
@@ -110,7 +111,7 @@ class CsvReader:
             call = Call(path, line, model, session, time_s, time_s + 1e-3, *sizes, workspace)
             call.requests = counts["requests"] if "requests" in columns else 1
             self.log.calls.append(call)
-        if not columns.keys() & {"read", "written", "written_5m", "written_1h"}:
+        if not columns.keys() & _CACHED:
             self.log.shows = "sizes"
 
     def finish(self) -> Log:

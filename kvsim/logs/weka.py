@@ -21,6 +21,8 @@ class _Entry(Struct, gc=False):
     ttft: float | None = None
     api_time: float | None = None
     agent_id: str = ""
+    tool_tokens: Count = None
+    system_tokens: Count = None
     requests: "list[_Entry]" = []
 
 
@@ -29,6 +31,8 @@ class _Session(Struct):
     block_size: Annotated[int, Meta(ge=1)]
     requests: list[_Entry]
     hash_id_scope: str = "local"
+    tool_tokens: Count = None
+    system_tokens: Count = None
 
 
 class WekaReader:
@@ -42,18 +46,19 @@ class WekaReader:
             raise ValueError(explain(error, _Session)) from None
         except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(f"{error}; a WEKA trace is one JSON object") from None
-        self._add(path, session, session.requests, session.id, 0.0)
+        self._add(path, session, session, session.id, 0.0)
 
     def finish(self) -> Log:
         return self.log
 
     def _add(
-        self, path: str, session: _Session, entries: list[_Entry], name: str, zero_s: float
+        self, path: str, session: _Session, agent: _Session | _Entry, name: str, zero_s: float
     ) -> None:
-        for number, entry in enumerate(entries, 1):
+        system_tokens = (agent.tool_tokens or 0) + (agent.system_tokens or 0)
+        for number, entry in enumerate(agent.requests, 1):
             start_s = zero_s + entry.t
             if entry.type == "subagent":
-                self._add(path, session, entry.requests, f"{name} {entry.agent_id}", start_s)
+                self._add(path, session, entry, f"{name} {entry.agent_id}", start_s)
                 continue
             tokens, delay_s = entry.prompt or 0, entry.ttft or ANSWER_DELAY_S
             answer_s = start_s + min(delay_s, entry.api_time or delay_s)
@@ -61,6 +66,7 @@ class WekaReader:
                 path, number, entry.model, name, start_s, answer_s, tokens, entry.out or 0, None
             )
             call.subagent = name != session.id
+            call.system_tokens = system_tokens - system_tokens % session.block_size
             keys: list[Hashable] = [*entry.hash_ids[: tokens // session.block_size]]
             if keys and session.hash_id_scope == "local":
                 keys[0] = (path, keys[0])  # which sets the whole prompt apart from other files'

@@ -12,7 +12,7 @@ from kvsim.units import format_bytes, format_seconds
 
 def overload(queues_s: Sequence[float], span_s: float) -> str | None:
     """A message if the mean wait rises through every quarter of the requests, and is long."""
-    if len(queues_s) < 8:
+    if len(queues_s) < 16:
         return None
     cuts = [len(queues_s) * quarter // 4 for quarter in range(5)]
     waits_s = [fsum(queues_s[a:b]) / (b - a) for a, b in pairwise(cuts)]
