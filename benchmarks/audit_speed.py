@@ -1,17 +1,16 @@
-"""Times a whole audit beside a loop that only calls `json.loads`, on made-up transcripts."""
+"""Times a whole audit beside a loop that only calls `json.loads`, on refilled transcripts."""
 
 import argparse
 import json
+import re
 import sys
 import sysconfig
 import tempfile
-from datetime import UTC, datetime
+from itertools import count
 from pathlib import Path
 from random import Random
-from typing import Any
-from uuid import UUID
 
-from benchmarks.processes import interleave
+from benchmarks.processes import compile_kvsim, interleave
 
 LOOP = """
 import json, pathlib, sys
@@ -21,62 +20,42 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 """
 
 
-def write_session(path: Path, random: Random, corpus: str, start_s: float) -> None:
-    """As in Claude Code: a line for each block, and a tool's output both as sent and as data."""
+def write_copies(source: Path, target: Path, size_bytes: float) -> None:
+    """Copies with ids and years of their own, and source code in place of each "[text]"."""
+    files = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    corpus, random = "".join(path.read_text() for path in files), Random(0)
 
-    parent: str | None = None
-
-    def some(median: int) -> str:
+    def some_text(_: object) -> str:
         start = random.randrange(len(corpus))
-        return corpus[start : start + int(median * random.lognormvariate(0, 1.1))]
+        return json.dumps(corpus[start : start + int(random.lognormvariate(7.4, 1.1))])
 
-    def write(kind: str, message: dict[str, Any], **more: Any) -> None:
-        nonlocal parent
-        line = {"parentUuid": parent, "isSidechain": False, "cwd": "/project", "version": "2.1.0"}
-        parent = str(UUID(int=random.getrandbits(128)))
-        moment = datetime.fromtimestamp(time_s, UTC).isoformat()
-        line |= {"sessionId": path.stem, "type": kind, "uuid": parent, "timestamp": moment}
-        print(json.dumps(line | {"message": message} | more, separators=(",", ":")), file=file)
-
-    time_s, cached = start_s, 15_000
-    with path.open("w") as file:
-        for turn in range(random.randint(10, 150)):
-            output, pause_s = some(2000), random.choices([9, 200, 900], [90, 7, 3])[0]
-            time_s += pause_s
-            result = {"type": "tool_result", "tool_use_id": "t", "content": output}
-            write("user", {"role": "user", "content": [result]}, toolUseResult={"stdout": output})
-            read = cached if pause_s < 300 or not turn else 15_000
-            cached += 300 + len(output) // 4
-            usage = {"input_tokens": 3, "cache_read_input_tokens": read, "output_tokens": 200}
-            usage["cache_creation_input_tokens"] = cached - read
-            reply = {"id": f"{path.stem}-{turn}", "model": "claude-opus-4-6", "usage": usage}
-            time_s += 4
-            write("assistant", reply | {"content": [{"type": "text", "text": some(300)}]})
-            write(
-                "assistant", reply | {"content": [{"type": "tool_use", "input": {"a": some(300)}}]}
-            )
+    for copy in count():
+        for number, path in enumerate(source.rglob("*.jsonl")):
+            text = re.sub(r'("msg_|"sessionId":")', rf"\g<1>{copy}", path.read_text())
+            text = re.sub(r'(?<="timestamp":")\d{4}', lambda m: str(int(m[0]) + 2 * copy), text)  # noqa: B023
+            text = re.sub(r'"\[text\]"', some_text, text)
+            size_bytes -= (target / f"{copy}-{number}.jsonl").write_text(text)
+            if size_bytes <= 0:
+                return
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("transcripts", type=Path, help='a folder, whose text is "[text]"')
     parser.add_argument("--megabytes", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    sources = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    corpus, random = "".join(path.read_text() for path in sources), Random(0)
+    if not any(path.stat().st_size for path in arguments.transcripts.rglob("*.jsonl")):
+        parser.error(f"{arguments.transcripts} has no transcripts")
+    compile_kvsim()
     with tempfile.TemporaryDirectory() as folder:
-        size_bytes = sessions = 0
-        while size_bytes < arguments.megabytes * 1e6:
-            sessions += 1
-            path = Path(folder, f"{sessions}.jsonl")
-            write_session(path, random, corpus, 1.78e9 + 3000 * sessions)
-            size_bytes += path.stat().st_size
+        write_copies(arguments.transcripts, Path(folder), arguments.megabytes * 1e6)
         commands = {
             "json.loads": [sys.executable, "-c", LOOP, folder],
             "kvsim audit": [sys.executable, "-m", "kvsim", "audit", folder],
         }
         costs = interleave(commands, arguments.rounds)
-    print(f"Measured on {size_bytes / 1e6:,.0f} MB in {sessions:,} sessions")
+    print(f"Measured on {arguments.megabytes:,} MB")
     for name, cost in costs.items():
         print(f"{name}: {cost.wall_s:.2f} s, {cost.cpu_s:.2f} s of CPU, {cost.peak_mib:.0f} MiB")
     return 0 if costs["kvsim audit"].wall_s <= costs["json.loads"].wall_s else 1

@@ -1,5 +1,6 @@
 """Times whole processes side by side."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
 from statistics import median
+
+import kvsim
 
 # ru_maxrss is in bytes on macOS, and in KiB elsewhere.
 _RSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -18,6 +21,11 @@ class Cost:
     cpu_s: float
     wall_s: float
     peak_mib: float
+
+
+def compile_kvsim() -> None:
+    """As pip does for any peer. An editable install may have no bytecode."""
+    compileall.compile_dir(os.path.dirname(kvsim.__file__), quiet=1)
 
 
 def measure(command: Sequence[str]) -> Cost:

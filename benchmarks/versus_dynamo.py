@@ -5,7 +5,6 @@ router, with engine timing. Dynamo is installed in an environment of its own on 
 """
 
 import argparse
-import compileall
 import json
 import os
 import subprocess
@@ -14,9 +13,8 @@ import tempfile
 import venv
 from pathlib import Path
 
-import kvsim
 from benchmarks.long_trace import write_copies
-from benchmarks.processes import interleave
+from benchmarks.processes import compile_kvsim, interleave
 
 DYNAMO = "ai-dynamo==1.4.2"
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "vllm-vram-only.yaml"
@@ -65,8 +63,7 @@ def prepare(about: str | None) -> tuple[Path, Path, int]:
     if not arguments.trace.is_file():
         parser.error(f"{arguments.trace} is not a file; docs/traces.md says where to get it")
     python, trace = install_dynamo(arguments.dynamo_env), arguments.trace.resolve()
-    # As pip did for Dynamo. An editable install may have no bytecode.
-    compileall.compile_dir(Path(kvsim.__file__).parent, quiet=1)
+    compile_kvsim()
     os.environ["DYN_LOG"] = "error"
     return python, trace, arguments.rounds
 

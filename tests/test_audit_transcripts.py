@@ -102,7 +102,7 @@ def test_compaction_a_switch_and_a_mystery_are_told_apart(write_trace):
     }
     lines[6]["parentUuid"] = "boundary"
     lines.insert(6, boundary | {"uuid": "boundary"})
-    misses = kvsim.audit(write_trace(lines)).misses.query("cause != 'new'")
+    misses = kvsim.audit(write_trace(lines)).misses
     found = list(zip(misses["cause"], misses["tokens"], strict=True))
     assert found == [("unexplained", 50_000), ("model_switch", 51_000), ("compaction", 9000)]
 

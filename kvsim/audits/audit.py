@@ -11,9 +11,9 @@ from kvsim.audits.bill import Bill, recorded_or
 from kvsim.audits.changes import add_changes
 from kvsim.audits.from_prompts import reach_of_prompts
 from kvsim.audits.from_turns import reach_of_turns
-from kvsim.audits.misses import Miss, find_misses
+from kvsim.audits.misses import find_misses
 from kvsim.audits.reach import Providers, Reach
-from kvsim.audits.replay import Policy, columns, replay
+from kvsim.audits.replay import Replayer, columns
 from kvsim.audits.result import Audit, check_out
 from kvsim.audits.summary import Audited, summarise
 from kvsim.audits.what_ifs import what_ifs
@@ -93,19 +93,12 @@ def _trace_log(path: str, block_tokens: int | None) -> Log:
 def _audit_log(log: Log, providers: Providers, prices: PriceList) -> Audited:
     bill = Bill(log, prices)
     if log.shows in ("totals", "sizes"):
-        usage: Any = recorded_or(log, None)
-        missed = usage.prompt - usage.read
-        return Audited(
-            log,
-            bill,
-            usage,
-            misses=[Miss(i, "unexplained", int(n), 0.0, "") for i, n in enumerate(missed)],
-        )
-    reaches = _reaches(log, providers)
-    replayed = replay(reaches, Policy()).usage
+        return Audited(log, bill, recorded_or(log, None))
+    replayer = Replayer(reaches := _reaches(log, providers))
+    replayed = replayer.run().usage
     usage, estimated = recorded_or(log, replayed), log.shows == "bodies"
-    misses, replayed_misses = find_misses(reaches, bill, estimated, usage, replayed)
-    options = what_ifs(log, reaches, replayed, misses, providers, bill)
+    misses, replayed_misses = (find_misses(replayer, u, bill, estimated) for u in (usage, replayed))
+    options = what_ifs(log, replayer, misses, providers, bill)
     return Audited(
         log, bill, usage, replayed, _always_hits(reaches), misses, replayed_misses, options
     )
@@ -126,16 +119,15 @@ def _reaches(log: Log, providers: Providers) -> list[Reach]:
 
 def _always_hits(reaches: Sequence[Reach]) -> Usage:
     """A baseline: each call reads all that came before it, and writes the rest."""
-    rows = []
-    for reach in reaches:
-        call = reach.call
-        earlier = call.previous.prompt_tokens if call.previous else 0
-        if call.request:
-            earlier = max(end for end, _, _ in reach.spans)
-        read = min(max(earlier, reach.warm_tokens), call.prompt_tokens)
-        rest, for_1h = call.prompt_tokens - read, bool(reach.marks) and reach.marks[-1][2] == 3600
-        rows.append((0, rest * (not for_1h), rest * for_1h, read, call.output_tokens))
-    return columns(*np.array(rows).T)
+    calls = [reach.call for reach in reaches]
+    if calls[0].request:
+        earlier = [max(end for end, _, _ in reach.spans) for reach in reaches]
+    else:
+        earlier = [call.previous.prompt_tokens if call.previous else 0 for call in calls]
+    prompts = np.array([call.prompt_tokens for call in calls])
+    read = np.minimum(np.maximum(earlier, [reach.warm_tokens for reach in reaches]), prompts)
+    for_1h = (prompts - read) * [bool(r.marks) and r.marks[-1][2] == 3600 for r in reaches]
+    return columns(0 * read, prompts - read - for_1h, for_1h, read, 0 * read)
 
 
 def _circumstances(

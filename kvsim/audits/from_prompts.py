@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import inf
 
-from kvsim.audits.reach import Providers, Reach, Span, usual_ttl_s
+from kvsim.audits.reach import Providers, Reach, Span, kind_of, usual_ttl_s
 from kvsim.cache import stairs
 from kvsim.logs.call import Call
 from kvsim.prefix.tree import Path, SentPrefixes
@@ -25,6 +25,9 @@ class _Entries:
         self._ledger = Ledger()
         self._numbers: dict[tuple[int, int], int] = {}
         self._users: dict[int, list[tuple[int, int]]] = {}  # by strand, a staircase of entries
+
+    def __len__(self) -> int:
+        return len(self._numbers)
 
     def number(self, path: Path, end: int) -> int:
         return self._numbers.setdefault((strand_at(path, end), end), len(self._numbers))
@@ -104,5 +107,5 @@ def reach_of_prompts(
         warm = read if read > 1.1 * sent + 128 else 0
         # It ended at a breakpoint, whose own position is only an estimate.
         written = [(e, warm if abs(end - warm) < warm / 16 else end, t) for e, end, t in written]
-        reaches.append(Reach(call, hits, written, spans, automatic, warm))
+        reaches.append(Reach(call, hits, written, spans, kind_of(call, rules), len(entries), warm))
     return reaches

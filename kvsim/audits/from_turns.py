@@ -1,6 +1,6 @@
 """The reach of calls whose log has turns and counters, but no prompts."""
 
-from kvsim.audits.reach import Providers, Reach, Span, usual_ttl_s
+from kvsim.audits.reach import Providers, Reach, Span, kind_of, usual_ttl_s
 from kvsim.logs.call import Log
 from kvsim.logs.turns import Base, Turn, infer_turns
 
@@ -14,7 +14,7 @@ def reach_of_turns(log: Log, providers: Providers) -> list[Reach]:
         rules = providers.rules(call.model)
         parameters = rules.parameters
         automatic = parameters.mechanism == "prefix"
-        step, minimum = parameters.step if automatic else 1, max(1, parameters.minimum)
+        step, minimum = parameters.step if automatic else 1, parameters.minimum or 1
         ttl_s = usual_ttl_s(rules) if automatic or parameters.automatic else turn.ttl_s
         hits, marks = [], []
         spans: list[Span] = []
@@ -49,5 +49,5 @@ def reach_of_turns(log: Log, providers: Providers) -> list[Reach]:
         elif call.previous is None and call.subagent:
             cause = "compaction" if "agent-acompact" in call.file else "new_subagent"
             spans.append((call.prompt_tokens, cause, ""))
-        reaches.append(Reach(call, hits, marks, spans, automatic, warm))
+        reaches.append(Reach(call, hits, marks, spans, kind_of(call, rules), len(entries), warm))
     return reaches

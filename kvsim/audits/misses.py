@@ -1,13 +1,13 @@
 """Gives every token that a call did not read one cause, and a price."""
 
-from collections.abc import Iterator, Sequence
+from math import inf
 
 import numpy as np
 from msgspec import Struct
 
 from kvsim.audits.bill import Bill
-from kvsim.audits.reach import Reach, Span
-from kvsim.audits.replay import EXPIRED, STRICT, Replayed, replay
+from kvsim.audits.reach import Span
+from kvsim.audits.replay import EXPIRED, STRICT, Replayer
 from kvsim.manager.causes import CAUSES as RUN_CAUSES
 from kvsim.pricing.rates import Usage
 from kvsim.units import format_seconds
@@ -30,33 +30,22 @@ class Miss(Struct, gc=False):
     detail: str
 
 
-def find_misses(
-    reaches: Sequence[Reach], bill: Bill, estimated: bool, *usages: Usage
-) -> list[list[Miss]]:
-    """For each account of what was read. Positions within a prompt may be `estimated`."""
-    strict = replay(reaches, STRICT)
-    return [list(_explain(reaches, strict, usage, bill, estimated)) for usage in usages]
-
-
-def _explain(
-    reaches: Sequence[Reach], strict: Replayed, usage: Usage, bill: Bill, estimated: bool
-) -> Iterator[Miss]:
-    rates, missed = bill.rates, usage.prompt - usage.read
-    extra = (rates.input_cost(usage) - rates.read * usage.prompt / 1e6) / (missed + (missed == 0))
-    rows = zip(
-        reaches,
-        *(np.asarray(array).tolist() for array in (usage.read, strict.usage.read, extra)),
-        strict=True,
-    )
-    for index, (reach, read, expected, token_usd) in enumerate(rows):
-        call, done = reach.call, read
-        # A recorded read that is close to the end of an entry was a hit on that entry.
-        near = read + (max(160, read // 16) if estimated else max(16, read // 100)) * bool(
-            read and call.usage
-        )
+def find_misses(replayer: Replayer, usage: Usage, bill: Bill, estimated: bool) -> list[Miss]:
+    """Every miss but the new tokens, which are the rest. Positions may be `estimated`."""
+    strict, reaches = replayer.run(STRICT), replayer.reaches
+    reads, expecteds = np.asarray(usage.read), np.asarray(strict.usage.read)
+    # A recorded read that is close to the end of an entry was a hit on that entry.
+    margins = np.maximum(160, reads // 16) if estimated else np.maximum(16, reads // 100)
+    nears = reads + margins * (reads > 0)
+    suspects = {*np.flatnonzero(expecteds > nears).tolist(), *strict.obstacles}
+    suspects.update(index for index, reach in enumerate(reaches) if reach.spans)
+    tokens_usd, misses = bill.miss_usd_per_token(usage), []
+    for index in sorted(suspects):
+        reach, done, expected = reaches[index], int(reads[index]), int(expecteds[index])
+        call, near = reach.call, int(nears[index]) if reach.call.usage else done
         spans: list[Span] = []
         if expected > near:
-            before = call.previous.usage if call.previous and not reach.automatic else None
+            before = call.previous.usage if call.previous and reach.kind != "automatic" else None
             if before and before.prompt - before.input <= near:
                 spans.append((expected, "not_marked", "the request before left it unmarked"))
             spans.append((expected, "unexplained", ""))
@@ -64,10 +53,11 @@ def _explain(
             idle_s = call.start_s - obstacle[1]
             if obstacle[0] != EXPIRED:
                 spans.append((reach.hits[0][1], "in_flight", ""))
-            elif idle_s < 1e12:
+            elif idle_s < inf:
                 spans.append((reach.hits[0][1], "expired", f"idle for {format_seconds(idle_s)}"))
         spans += [span for span in reach.spans if span[0] > near or not estimated]
-        for end, cause, detail in (*spans, (call.prompt_tokens, "new", "")):
+        for end, cause, detail in spans:
             if (tokens := min(end, call.prompt_tokens) - done) > 0:
-                yield Miss(index, cause, tokens, tokens * token_usd, detail)
+                misses.append(Miss(index, cause, tokens, float(tokens * tokens_usd[index]), detail))
                 done += tokens
+    return misses

@@ -1,40 +1,35 @@
 """Keep-alive pings, and the least that perfect foresight could have paid."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import pairwise
 from math import ceil, inf
 
 import numpy as np
 
 from kvsim.audits.bill import Bill
-from kvsim.audits.reach import Reach
-from kvsim.audits.replay import ENDLESS, Policy, replay
+from kvsim.audits.replay import ENDLESS, Policy, Replayer, columns
 
 PING_EVERY_S = 270.0
+ALL_5M = (("main", 300.0, 300.0), ("subagent", 300.0, 300.0))
 _MOST_PINGS = 24
 
 
-def best_pings(reaches: Sequence[Reach], bill: Bill) -> tuple[int, float]:
+def best_pings(replayer: Replayer, bill: Bill) -> tuple[int, float]:
     """After how many pings to stop, and the input cost then. Writes are for 5 minutes.
 
     A client cannot know that a conversation is over, so it also pings after the last request.
     Subagents are not kept alive.
     """
-    gaps_s, tokens, wanted = (
-        np.full(len(reaches), inf),
-        np.zeros(len(reaches)),
-        np.zeros(len(reaches)),
-    )
-    idle: dict[int, int] = {}  # by entry: the call that last marked it as its end
+    reaches = replayer.reaches
+    gaps, ends = [inf] * len(reaches), [0] * len(reaches)
+    idle: dict[int, tuple[int, float]] = {}  # by entry: the call that last ended on it, and when
     for index, reach in enumerate(reaches):
-        for use in (*reach.hits[:1], *reach.marks):
-            if (earlier := idle.pop(int(use[0]), None)) is not None:
-                gaps_s[earlier] = reach.call.start_s - reaches[earlier].call.start_s
-                wanted[earlier] = True
-        if reach.marks and not reach.automatic and not reach.call.subagent:
-            idle[reach.marks[-1][0]], tokens[index] = index, reach.marks[-1][1]
-    rates, needed = bill.rates, np.floor(gaps_s / PING_EVERY_S)
+        now_s, marks = reach.call.start_s, reach.marks
+        if reach.hits and (earlier := idle.pop(reach.hits[0][0], None)):
+            gaps[earlier[0]] = now_s - earlier[1]
+        if marks and reach.kind == "main":
+            idle[marks[-1][0]], ends[index] = (index, now_s), marks[-1][1]
+    gaps_s, tokens, rates = np.array(gaps), np.array(ends), bill.rates
+    wanted, needed = gaps_s < inf, np.floor(gaps_s / PING_EVERY_S)
 
     def pings_usd(most: int) -> float:
         return float((np.minimum(needed, most) * tokens * rates.read).sum() / 1e6)
@@ -44,38 +39,40 @@ def best_pings(reaches: Sequence[Reach], bill: Bill) -> tuple[int, float]:
         return float((late * tokens * (rates.written - rates.read)).sum() / 1e6)
 
     most = min(range(1, _MOST_PINGS + 1), key=lambda n: pings_usd(n) + rewrites_usd(n))
-    policy = Policy(lambda *_: 300.0, lambda reach: most * PING_EVERY_S * (not reach.call.subagent))
-    return most, bill.input_cost(replay(reaches, policy).usage) + pings_usd(most)
+    policy = Policy(ALL_5M, pinged_s=most * PING_EVERY_S)
+    return most, bill.input_cost(replayer.run(policy).usage) + pings_usd(most)
 
 
-def hindsight_usd(reaches: Sequence[Reach], bill: Bill) -> float:
+def hindsight_usd(replayer: Replayer, bill: Bill) -> float:
     """Write only what will be read, for the better TTL, and bridge each gap the cheapest way."""
-    ideal = replay(reaches, ENDLESS)
-    uses_s: dict[int, list[float]] = defaultdict(list)
-    for reach, entry in zip(reaches, ideal.hit_entries, strict=True):
-        uses_s[entry].append(reach.call.start_s)
-    rates, total = bill.rates, bill.input_cost(ideal.usage.uncached())
-    total -= float((ideal.usage.read * (rates.input - rates.read)).sum() / 1e6)
-    prices = (
-        rates.input,
-        rates.written,
-        rates.written_1h,
-        rates.read,
-        np.asarray(ideal.usage.read),
-    )
-    for reach, plain, for_5m, for_1h, read, start in zip(
-        reaches, *(p.tolist() for p in prices), strict=True
-    ):
-        for entry, end, _ in reach.marks:
-            if end > start and not reach.automatic and (later_s := uses_s.pop(entry, None)):
-                gaps_s = [
-                    b - a for a, b in pairwise([reach.call.start_s, *later_s]) if b - a >= 300
-                ]
-                costs = [
-                    (price - plain) * (end - start)
-                    + end
-                    * sum(min((ceil(gap_s / ttl_s) - 1) * read, plain - read) for gap_s in gaps_s)
-                    for price, ttl_s in ((for_5m, 300), (for_1h, 3600))
-                ]
-                total, start = total + min(costs) / 1e6, end
-    return total
+    ideal, reaches, rates = replayer.run(ENDLESS), replayer.reaches, bill.rates
+    reads = np.asarray(ideal.usage.read)
+    writes: dict[int, tuple[int, int]] = {}  # by entry: the call that wrote it, and its end
+    last_s: dict[int, float] = {}
+    gaps_s: dict[int, list[float]] = defaultdict(list)
+    for index, (reach, entry) in enumerate(zip(reaches, ideal.hit_entries, strict=True)):
+        now_s = reach.call.start_s
+        if entry in last_s:
+            if now_s - last_s[entry] >= 300:
+                gaps_s[entry].append(now_s - last_s[entry])
+            last_s[entry] = now_s
+        for entry, end, _ in reach.marks if reach.kind != "automatic" else ():
+            if entry not in writes:
+                writes[entry], last_s[entry] = (index, end), now_s
+    stored, extra_usd = reads.tolist(), 0.0
+    for entry in sorted(set(ideal.hit_entries) & writes.keys(), key=writes.__getitem__):
+        index, end = writes[entry]
+        if (tokens := end - stored[index]) > 0 and (gaps := gaps_s.get(entry)):
+            plain, read = rates.input[index], rates.read[index]
+            bridges = (
+                end * sum(min((ceil(gap_s / ttl_s) - 1) * read, plain - read) for gap_s in gaps)
+                for ttl_s in (300, 3600)
+            )
+            premium = tokens * (rates.written_1h[index] - rates.written[index])
+            extra_usd += min(next(bridges), next(bridges) + premium) / 1e6
+        if tokens > 0:
+            stored[index] = end
+    written = np.minimum(stored, ideal.usage.prompt) - reads
+    return bill.input_cost(
+        columns(ideal.usage.prompt - reads - written, written, 0, reads)
+    ) + float(extra_usd)

@@ -7,7 +7,7 @@ from functools import partial
 from kvsim.audits.bill import Bill
 from kvsim.audits.from_prompts import reach_of_prompts
 from kvsim.audits.reach import Providers, Reach
-from kvsim.audits.replay import Policy, replay
+from kvsim.audits.replay import Replayer
 from kvsim.logs.blocks import Block
 from kvsim.logs.call import Call
 from kvsim.request import MAX_BREAKPOINTS, NO_TTL, REPLY_KINDS, Mark
@@ -34,7 +34,7 @@ def best_places(
 
     def cost_usd(places: Sequence[str]) -> float:
         placed = reach_of_prompts(calls, providers, partial(marks, places))
-        return bill.input_cost(replay(placed, Policy()).usage)
+        return bill.input_cost(Replayer(placed).run().usage)
 
     chosen: list[str] = []
     least_usd = cost_usd(chosen)

@@ -7,6 +7,7 @@ what-if is then only a question of time.
 from collections.abc import Sequence
 from functools import cache
 from math import inf
+from typing import Literal
 
 from msgspec import Struct
 
@@ -17,6 +18,9 @@ from kvsim.rules.book import RuleBook
 Span = tuple[int, str, str]
 """(end, cause, detail) for tokens that no TTL would have let a call read."""
 
+Kind = Literal["main", "subagent", "fixed", "automatic"]
+"""Anthropic's calls choose their TTLs. OpenAI's have one, or store every prefix free of charge."""
+
 # Assumed: OpenAI's classic cache lasts 5 to 10 idle minutes.
 IN_MEMORY_TTL_S = 600.0
 
@@ -26,7 +30,8 @@ class Reach(Struct, gc=False):
     hits: Sequence[tuple[int, int]]  # (entry, tokens), longest first
     marks: Sequence[tuple[int, int, float]]  # (entry, end, TTL), shortest first
     spans: Sequence[Span]
-    automatic: bool  # whether it stores every prefix, free of charge, as OpenAI's classic rule does
+    kind: Kind
+    last_entry: int  # no entry that it names has a higher number
     warm_tokens: int = 0  # what requests that are not in the log keep cached for it
 
 
@@ -52,6 +57,12 @@ class Providers:
             book = RuleBook(provider, 1, self._model, **overrides | self._overrides)
             self.books[key] = book
         return self.books[key][model]
+
+
+def kind_of(call: Call, rules: Rules) -> Kind:
+    if rules.parameters.mechanism == "prefix":
+        return "automatic"
+    return "fixed" if rules.parameters.automatic else "subagent" if call.subagent else "main"
 
 
 def usual_ttl_s(rules: Rules) -> float:

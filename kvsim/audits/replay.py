@@ -1,10 +1,10 @@
 """Replays calls on their own timestamps against a provider's cache, under a choice of TTLs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from kvsim.audits.reach import Reach
 from kvsim.logs.call import ANSWER_DELAY_S
@@ -16,8 +16,9 @@ EXPIRED, IN_FLIGHT = 1, 2
 
 
 class Policy(Struct, frozen=True):
-    ttl_s: Callable[[Reach, int], float] | None = None  # of a call's nth mark, if not its own
-    kept_alive_s: Callable[[Reach], float] | None = None  # by pings after a call
+    # For each kind of call that changes: the TTL of its earlier marks, and that of its last.
+    ttls_s: tuple[tuple[str, float, float], ...] = ()
+    pinged_s: float = 0.0  # how long pings keep a main conversation's last mark alive
     grace_s: float = _GRACE_S
     delay_s: float = 0.0  # the least time until a write can be read
     warmed: bool = False  # whether every write can be read at once
@@ -36,69 +37,89 @@ class Replayed(Struct, frozen=True):
     early_tokens: dict[int, int]  # by call: its hit, if it was the first to need a warmed entry
 
 
-def replay(reaches: Sequence[Reach], policy: Policy) -> Replayed:
-    size = len(reaches)
-    reads, writes, writes_1h, hit_entries = [0] * size, [0] * size, [0] * size, [-1] * size
-    entries = 1 + max((mark[0] for reach in reaches for mark in reach.marks), default=0)
-    entries = max(entries, 1 + max((hit[0] for reach in reaches for hit in reach.hits), default=0))
-    used_s, visible_s, lives_s, pinged_s = (
-        [-inf] * entries,
-        [inf] * entries,
-        [0.0] * entries,
-        [0.0] * entries,
-    )
-    obstacles: dict[int, tuple[int, float]] = {}
-    early: dict[int, int] = {}
-    ttl_of, pinged, grace_s, warmed = (
-        policy.ttl_s,
-        policy.kept_alive_s,
-        policy.grace_s,
-        policy.warmed,
-    )
-    for index, reach in enumerate(reaches):
-        now_s, read, readable_s = reach.call.start_s, 0, inf
-        for entry, tokens in reach.hits:
-            if visible_s[entry] == inf or now_s - used_s[entry] >= lives_s[entry] + pinged_s[entry]:
-                obstacles.setdefault(index, (EXPIRED, used_s[entry]))
-            elif now_s < visible_s[entry] and not warmed:
-                obstacles.setdefault(index, (IN_FLIGHT, used_s[entry]))
-            else:
-                if now_s < visible_s[entry]:
-                    early[index], visible_s[entry] = tokens, now_s
-                read, hit_entries[index], used_s[entry] = tokens, entry, now_s
-                break
-        if read < reach.warm_tokens:
-            read = reach.warm_tokens
-        reads[index] = end_1h = stored = read
-        for number, (entry, end, ttl_s) in enumerate(reach.marks):
-            alive = now_s - used_s[entry] < lives_s[entry] + pinged_s[entry]
-            if end > read or reach.automatic or (not alive and end <= reach.warm_tokens):
-                if ttl_of:
-                    ttl_s = ttl_of(reach, number)
-                if end > read:
-                    stored, end_1h = end, end if ttl_s == 3600 else end_1h
-                if not alive:
-                    readable_s = max(reach.call.answer_s, now_s + policy.delay_s)
+class Replayer:
+    def __init__(self, reaches: Sequence[Reach]) -> None:
+        self.reaches = reaches
+        self._rows = [
+            (r.call.start_s, r.call.answer_s, r.hits, r.marks, r.kind, r.warm_tokens)
+            for r in reaches
+        ]
+        self._prompts = np.array([reach.call.prompt_tokens for reach in reaches])
+        self._outputs = np.array([reach.call.output_tokens for reach in reaches])
+        self._entries = 1 + max([reach.last_entry for reach in reaches])
+        self._ttls_s = {(reach.kind, mark[2]) for reach in reaches for mark in reach.marks}
+        self._done: dict[Policy, Replayed] = {}
+
+    def run(self, policy: Policy = Policy()) -> Replayed:  # noqa: B008
+        """Policies that differ only in what changes no call are replayed once."""
+        changes = tuple(
+            (kind, early_s, last_s)
+            for kind, early_s, last_s in policy.ttls_s
+            if any(k == kind and not early_s == last_s == ttl_s for k, ttl_s in self._ttls_s)
+        )
+        policy = structs.replace(policy, ttls_s=changes)
+        if policy not in self._done:
+            self._done[policy] = self._replay(policy)
+        return self._done[policy]
+
+    def _replay(self, policy: Policy) -> Replayed:
+        size, entries = len(self._rows), self._entries
+        reads, ends_1h, ends, hit_entries = [0] * size, [0] * size, [0] * size, [-1] * size
+        used_s, visible_s, lives_s = [-inf] * entries, [inf] * entries, [0.0] * entries
+        obstacles: dict[int, tuple[int, float]] = {}
+        early: dict[int, int] = {}
+        ttls_s = {kind: pair for kind, *pair in policy.ttls_s}
+        grace_s, warmed, delay_s, pinged_s = (
+            policy.grace_s,
+            policy.warmed,
+            policy.delay_s,
+            policy.pinged_s,
+        )
+        for index, (now_s, answer_s, hits, marks, kind, warm) in enumerate(self._rows):
+            read = warm
+            for entry, tokens in hits:
+                if now_s - used_s[entry] >= lives_s[entry]:
+                    obstacles.setdefault(index, (EXPIRED, used_s[entry]))
+                elif now_s < visible_s[entry] and not warmed:
+                    obstacles.setdefault(index, (IN_FLIGHT, used_s[entry]))
+                else:
+                    if now_s < visible_s[entry]:
+                        early[index], visible_s[entry] = tokens, now_s
+                    hit_entries[index], used_s[entry] = entry, now_s
+                    if tokens > warm:
+                        read = tokens
+                    break
+            reads[index] = read
+            automatic = kind == "automatic"
+            for mark in marks:
+                entry, end, ttl_s = mark
+                if now_s - used_s[entry] < lives_s[entry]:
+                    used_s[entry] = now_s
+                    if end <= read:
+                        continue
+                elif end > read or automatic or end <= warm:
+                    used_s[entry] = now_s
                     # What it read was visible already, and stays so under its own entry.
-                    visible_s[entry] = (
-                        now_s if read and (reach.automatic or end <= read) else readable_s
-                    )
+                    visible = read and (automatic or end <= read)
+                    waited_s = answer_s if answer_s > now_s + delay_s else now_s + delay_s
+                    visible_s[entry] = now_s if visible else waited_s
+                else:
+                    continue
+                if kind in ttls_s:
+                    ttl_s = ttls_s[kind][mark is marks[-1]]
                 lives_s[entry] = ttl_s + grace_s
-            elif not alive:
-                continue
-            used_s[entry] = now_s
-            if pinged and number == len(reach.marks) - 1:
-                pinged_s[entry] = pinged(reach)
-        if not reach.automatic:
-            writes[index], writes_1h[index] = stored - end_1h, end_1h - read
-    prompts = np.array([reach.call.prompt_tokens for reach in reaches])
-    # Estimated block sizes can pass a prompt's known total by a few tokens.
-    read_tokens = np.minimum(reads, prompts)
-    for_1h = np.minimum(writes_1h, prompts - read_tokens)
-    for_5m = np.minimum(writes, prompts - read_tokens - for_1h)
-    outputs = np.array([reach.call.output_tokens for reach in reaches])
-    usage = columns(prompts - read_tokens - for_5m - for_1h, for_5m, for_1h, read_tokens, outputs)
-    return Replayed(usage, hit_entries, obstacles, early)
+                if pinged_s and kind == "main" and mark is marks[-1]:
+                    lives_s[entry] += pinged_s
+                if not automatic:
+                    ends[index] = end
+                    if ttl_s == 3600:
+                        ends_1h[index] = end
+        return Replayed(self._usage(reads, ends_1h, ends), hit_entries, obstacles, early)
+
+    def _usage(self, *ends: list[int]) -> Usage:
+        """From where reads, 1-hour writes and all writes end. An estimate can pass the total."""
+        read, for_1h, stored = np.minimum(np.maximum.accumulate(np.array(ends)), self._prompts)
+        return columns(self._prompts - stored, stored - for_1h, for_1h - read, read, self._outputs)
 
 
 def columns(*arrays: object) -> Usage:

@@ -43,7 +43,7 @@ class Audit:
 
     @cached_property
     def misses(self) -> "pd.DataFrame":
-        """A row for each cause in each request."""
+        """A row for each cause in each request, leaving out new tokens."""
         return self._frame("misses")
 
     def save(self, folder: str | os.PathLike[str]) -> None:

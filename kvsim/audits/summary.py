@@ -48,9 +48,10 @@ class _Table:
     def totals(self, usage: Usage, keys: Sequence[Any] | None = None) -> dict[Any, dict[str, Any]]:
         """For each key, or under None for all calls."""
         numbers: dict[Any, int] = {}
-        groups = np.array(
-            [numbers.setdefault(key, len(numbers)) for key in keys or [None] * len(self.calls)]
-        )
+        if keys is None:
+            numbers[None], groups = 0, np.zeros(len(self.calls), int)
+        else:
+            groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
         def sums(values: Array, kind: type = int) -> list[Any]:
             return list(np.bincount(groups, values).round(9).astype(kind).tolist())
@@ -95,14 +96,14 @@ def summarise(parts: Sequence[Audited]) -> dict[str, Any]:
         "by_day": [dates[day] or "(not dated)" for day in table.days],
         "by_session": [call.session or "(not named)" for call in calls],
     }
-    summary = table.totals(usage)[None] | _by_cause([part.misses for part in parts])
+    summary = table.totals(usage)[None] | _by_cause(parts)
     summary |= {
         name: dict(sorted(table.totals(usage, keys).items())) for name, keys in groups.items()
     }
     unpriced = np.flatnonzero(~table.priced)
     summary["unpriced_models"] = sorted({groups["by_model"][index] for index in unpriced})
     summary["unpriced_requests"] = len(unpriced)
-    avoidable = [(miss, part) for part in parts for miss in part.misses if miss.cause != "new"]
+    avoidable = [(miss, part) for part in parts for miss in part.misses]
     summary["misses"] = [
         miss_row(miss, part.log.calls[miss.call], part.bill)
         for miss, part in nlargest(
@@ -131,13 +132,21 @@ def _date(time_s: float) -> str:
     return datetime.fromtimestamp(time_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _by_cause(lists: Sequence[Sequence[Miss]]) -> dict[str, Any]:
+def _by_cause(parts: Sequence[Audited], replayed: bool = False) -> dict[str, Any]:
+    """What has no other cause is new; in a log that cannot be replayed, it is unexplained."""
     tokens, counts, costs = (dict.fromkeys(CAUSES, zero) for zero in (0, 0, 0.0))
-    for misses in lists:
-        for miss in misses:
+    for part in parts:
+        usage: Any = part.replayed if replayed else part.usage
+        rest = usage.prompt - usage.read
+        for miss in part.replayed_misses if replayed else part.misses:
+            rest[miss.call] -= miss.tokens
             tokens[miss.cause] += miss.tokens
             counts[miss.cause] += 1
             costs[miss.cause] += miss.cost_usd
+        cause = "new" if part.replayed else "unexplained"
+        tokens[cause] += int(rest.sum())
+        counts[cause] += int((rest > 0).sum())
+        costs[cause] += float((rest * part.bill.miss_usd_per_token(usage)).sum())
     return {"missed_tokens": tokens, "missed_requests": counts, "missed_cost_usd": costs}
 
 
@@ -162,7 +171,7 @@ def _replay_findings(parts: Sequence[Audited]) -> dict[str, Any]:
     worthwhile = (o for o in options if o["setting"] and o["saving_usd"] > share * now_usd)
     return {
         "simulated": simulated
-        | {"missed_tokens": _by_cause([p.replayed_misses for p in parts])["missed_tokens"]},
+        | {"missed_tokens": _by_cause(parts, replayed=True)["missed_tokens"]},
         "replay_error": error,
         "always_hits_error": _error(hopeful, real, table.rates, checked),
         "least_trusted_saving_usd": share * now_usd,

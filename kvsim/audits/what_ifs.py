@@ -1,21 +1,18 @@
 """What the same requests would have cost, had their client cached differently."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
 from kvsim.audits.bill import Bill
 from kvsim.audits.misses import Miss
-from kvsim.audits.pings import PING_EVERY_S, best_pings, hindsight_usd
+from kvsim.audits.pings import ALL_5M, PING_EVERY_S, best_pings, hindsight_usd
 from kvsim.audits.placement import best_places
-from kvsim.audits.reach import Providers, Reach
-from kvsim.audits.replay import Policy, replay
-from kvsim.logs.call import Log
-from kvsim.pricing.rates import Usage
+from kvsim.audits.reach import Providers
+from kvsim.audits.replay import IN_FLIGHT, Policy, Replayer
+from kvsim.logs.call import RETAINED_S, Log
 from kvsim.units import format_seconds
-
-_RETAINED_S = 1800.0  # what OpenAI's 24h retention typically lasts
 
 # How each is set. A client that is not listed sends requests of the user's own making.
 _THROUGH_THE_API = {
@@ -45,62 +42,54 @@ class WhatIf(Struct):
 
 
 def what_ifs(
-    log: Log,
-    reaches: Sequence[Reach],
-    replayed: Usage,
-    misses: Sequence[Miss],
-    providers: Providers,
-    bill: Bill,
+    log: Log, replayer: Replayer, misses: Sequence[Miss], providers: Providers, bill: Bill
 ) -> list[WhatIf]:
     settings = _CLIENTS.get(log.name, _THROUGH_THE_API)
-    now_usd, found = bill.input_cost(replayed), []
-    for name, usd, how in _costs(log, reaches, replayed, providers, bill):
+    now_usd, found = bill.input_cost(replayer.run().usage), []
+    for name, usd, how in _costs(log, replayer, providers, bill):
         setting = settings.get(name) or (how if log.name not in _CLIENTS else None)
         found.append(WhatIf(name, now_usd - usd, setting))
     if log.shows == "bodies":
         found += _steady_prefix(misses)
-    best_usd = max(now_usd - hindsight_usd(reaches, bill), *(option.saving_usd for option in found))
+    best_usd = max(
+        now_usd - hindsight_usd(replayer, bill), *(option.saving_usd for option in found)
+    )
     return [*found, WhatIf("best with hindsight", max(best_usd, 0.0), None)]
 
 
 def _costs(
-    log: Log, reaches: Sequence[Reach], replayed: Usage, providers: Providers, bill: Bill
+    log: Log, replayer: Replayer, providers: Providers, bill: Bill
 ) -> Iterator[tuple[str, float, str | None]]:
     """(name, input cost, how to set it if that depends on the log)."""
-    models = {(r.call.model, r.call.prompt and r.call.prompt.provider) for r in reaches}
-    rules = {
-        model: providers.rules(model, provider or None).parameters for model, provider in models
-    }
-    # Only Anthropic lets a client choose between 5 minutes and an hour.
-    choosing = {model for model, p in rules.items() if p.mechanism == "entries" and not p.automatic}
+    reaches, now = replayer.reaches, replayer.run()
+    kinds = {reach.kind for reach in reaches}
+    choosing = kinds & {"main", "subagent"}
 
-    def with_ttl(ttl_s: Callable[[Reach, int], float]) -> float:
-        policy = Policy(lambda r, n: ttl_s(r, n) if r.call.model in choosing else r.marks[n][2])
-        return bill.input_cost(replay(reaches, policy).usage)
+    def with_ttls(*ttls_s: tuple[str, float, float]) -> float:
+        return bill.input_cost(replayer.run(Policy(ttls_s)).usage)
 
-    yield "no caching", bill.input_cost(replayed.uncached()), None
+    yield "no caching", bill.input_cost(now.usage.uncached()), None
     if choosing:
-        yield "all 5m", with_ttl(lambda *_: 300.0), None
-        yield "all 1h", with_ttl(lambda *_: 3600.0), None
+        yield "all 5m", with_ttls(*ALL_5M), None
+        yield "all 1h", with_ttls(("main", 3600, 3600), ("subagent", 3600, 3600)), None
         if log.name == "Claude Code":
-            yield "mixed", with_ttl(lambda r, _: 300.0 if r.call.subagent else 3600.0), None
+            yield "mixed", with_ttls(("main", 3600, 3600), ("subagent", 300, 300)), None
         else:
-            yield "mixed", with_ttl(lambda r, n: 300.0 if n == len(r.marks) - 1 else 3600.0), None
-    if choosing == rules.keys():
-        pings, usd = best_pings(reaches, bill)
+            yield "mixed", with_ttls(("main", 3600, 300), ("subagent", 3600, 300)), None
+        pings, usd = best_pings(replayer, bill)
         yield (
             f"5m with pings, for up to {format_seconds(pings * PING_EVERY_S)}",
             usd,
             f"Use 5m breakpoints. While idle, send the last request again with max_tokens: 0 every "
             f"{format_seconds(PING_EVERY_S)}, and stop after {pings}.",
         )
-    warmed = replay(reaches, Policy(warmed=True))
+    waited = any(obstacle == IN_FLIGHT for obstacle, _ in now.obstacles.values())
+    warmed = replayer.run(Policy(warmed=waited))
     extra_usd = sum(tokens * bill.rates.read[i] for i, tokens in warmed.early_tokens.items()) / 1e6
     yield "warm before a fan-out", bill.input_cost(warmed.usage) + float(extra_usd), None
-    if any(reach.automatic for reach in reaches):
-        retained = Policy(lambda r, n: _RETAINED_S if r.automatic else r.marks[n][2])
-        yield "24h retention", bill.input_cost(replay(reaches, retained).usage), None
-    if log.shows == "bodies" and not all(reach.automatic for reach in reaches):
+    if "automatic" in kinds:
+        yield "24h retention", with_ttls(("automatic", RETAINED_S, RETAINED_S)), None
+    if log.shows == "bodies" and kinds != {"automatic"}:
         places, usd = best_places(reaches, providers, bill)
         where = " and ".join(places) or "no block"
         if choosing:

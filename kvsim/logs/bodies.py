@@ -8,12 +8,11 @@ from msgspec import Struct
 
 from kvsim.logs.blocks import BlockTree, Prompt
 from kvsim.logs.body_pieces import Body, anthropic_faults, anthropic_pieces, openai_pieces, ttl_of
-from kvsim.logs.call import ANSWER_DELAY_S, Call, Log, Options
+from kvsim.logs.call import ANSWER_DELAY_S, RETAINED_S, Call, Log, Options
 from kvsim.logs.counters import AnyUsage
 from kvsim.logs.lines import decoded_lines, epoch_s
 
 _UNDATED_GAP_S = 10.0
-_RETENTIONS_S = {"24h": 1800.0}  # what it typically lasts; 24 hours is only the ceiling
 
 
 class _Response(Struct):
@@ -42,7 +41,7 @@ class BodyReader:
     def read(self, path: str, file: IO[bytes]) -> None:
         for number, data in decoded_lines(path, file, msgspec.json.decode, self.log.unreadable):
             try:
-                row = msgspec.convert(data, _Row)
+                row = msgspec.convert(data, _Row, strict=False)
                 self._add(path, number, row, row.request or data.get("body") or data)
             except (msgspec.ValidationError, ValueError) as error:
                 self.log.unreadable.append(f"{path}:{number}: {error}")
@@ -104,7 +103,7 @@ class BodyReader:
         blocks = list(self.tree.add(pieces, inside=True))
         marks = [(b, p.ttl_s) for b, p in zip(blocks, pieces, strict=True) if p.ttl_s]
         options: dict[str, Any] = body.get("prompt_cache_options") or {}
-        retention_s = _RETENTIONS_S.get(body.get("prompt_cache_retention", ""))
+        retention_s = RETAINED_S if body.get("prompt_cache_retention") == "24h" else None
         return Prompt(blocks[-1], marks, "openai", options.get("mode") != "explicit", retention_s)
 
     def _start_s(self, timestamp: str | float | None) -> float:

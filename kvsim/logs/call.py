@@ -11,6 +11,8 @@ from kvsim.request import Request
 
 # Assumed, where a log does not say: how long a reply takes to begin.
 ANSWER_DELAY_S = 2.0
+# What OpenAI's 24h retention typically lasts. 24 hours is only its ceiling.
+RETAINED_S = 1800.0
 
 Event = Literal["tool", "user", "interruption", "compaction"]
 

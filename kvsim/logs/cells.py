@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
+from unicodedata import normalize
 
 from kvsim.logs.lines import epoch_s
 
@@ -11,15 +12,16 @@ _GROUPED = re.compile(r"\d{1,3}([,.'_\s])\d{3}(\1\d{3})*")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
 
 
-def read_count(text: str) -> int:
-    """Counts are whole, so a mark before three digits groups thousands."""
-    if text in ("", "-") or text.lower() in ("null", "none", "nan", "n/a", "na"):
-        return 0
-    whole = re.sub(r"[.,]0{1,2}$", "", text)
-    if whole.isascii() and (whole.isdigit() or _GROUPED.fullmatch(whole)):
-        count = int(re.sub(r"\D", "", whole[:40]))
-        if count < 10**15:
-            return count
+def read_count(text: str) -> int | None:
+    """Counts are whole, so a mark before three digits groups thousands. An empty cell is None."""
+    if text.lower() in ("", "-", "null", "none", "nan", "n/a", "na"):
+        return None
+    number = normalize("NFKC", text)
+    if grouped := _GROUPED.fullmatch(whole := re.sub(r"[.,]0{1,2}$", "", number)):
+        number = whole.replace(grouped[1], "")
+    with suppress(ValueError):
+        if 0 <= (count := float(number.replace(",", "."))) < 1e15 and count.is_integer():
+            return int(count)
     raise ValueError(f"{text[:40]!r} is not a count of tokens")
 
 
@@ -39,6 +41,7 @@ def day_comes_first(times: Sequence[str]) -> bool:
 
 
 def read_time(text: str, day_first: bool) -> float:
+    text = normalize("NFKC", text)
     if re.fullmatch(r"\d+([.,]\d+)?", text) and not re.fullmatch(r"20\d\d[01]\d[0-3]\d", text):
         return epoch_s(float(text.replace(",", ".")))
     with suppress(ValueError):

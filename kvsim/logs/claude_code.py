@@ -1,10 +1,11 @@
 """Claude Code's transcripts. They have counters and the order of turns, but no system prompt."""
 
+from contextlib import suppress
 from datetime import datetime
 from typing import IO
 
 from msgspec import Raw, Struct, structs
-from msgspec.json import Decoder
+from msgspec.json import Decoder, decode
 
 from kvsim.logs.call import ANSWER_DELAY_S, Call, Event, Log, Options
 from kvsim.logs.counters import AnthropicUsage
@@ -24,6 +25,17 @@ class _Message(Struct, gc=False):
     usage: AnthropicUsage | None = None
 
 
+class _Nested(Struct, rename="camel", gc=False):
+    """A subagent's progress has one of its lines, and its result has its last request's usage.
+
+    Other tools use the same keys for other things, so they are read only when they are there.
+    """
+
+    agent_id: Raw = Raw()
+    message: Raw = Raw()
+    usage: Raw = Raw()
+
+
 class _Line(Struct, rename="camel", gc=False):
     type: str = ""
     subtype: str | None = None
@@ -36,17 +48,8 @@ class _Line(Struct, rename="camel", gc=False):
     is_sidechain: bool | None = None
     is_meta: bool | None = None
     message: _Message | str | None = None
-    # Large, of many shapes, and seldom needed.
-    data: Raw = Raw()
-    tool_use_result: Raw = Raw()
-
-
-class _Nested(Struct, rename="camel", gc=False):
-    """A subagent's progress has one of its lines, and its result has its last request's usage."""
-
-    agent_id: str | None = None
-    message: _Line | None = None
-    usage: AnthropicUsage | None = None
+    data: _Nested | str | list[Raw] | float | bool | None = None
+    tool_use_result: _Nested | str | list[Raw] | float | bool | None = None
 
 
 class _Context(Struct, frozen=True, gc=False):
@@ -70,10 +73,9 @@ class ClaudeCodeReader:
     def __init__(self, options: Options) -> None:
         self.log = Log("Claude Code", "turns")
         self._calls: dict[str, Call] = {}
-        self._progress: list[tuple[str, int, _Line, str | None]] = []
+        self._progress: list[tuple[str, int, _Line, bytes]] = []
         self._results: list[Call] = []
-        self._decode = Decoder(_Line).decode
-        self._decode_nested = Decoder(_Nested).decode
+        self._decode = Decoder(_Line, strict=False).decode
 
     def read(self, path: str, file: IO[bytes]) -> None:
         contexts: dict[str | None, _Context] = {}
@@ -83,18 +85,18 @@ class ClaudeCodeReader:
                 context = self._reply(path, number, line, context)
             elif line.type == "user":
                 context = _after_input(line, context)
-                if line.tool_use_result:
-                    self._nested(path, number, line, line.tool_use_result)
+                if isinstance(result := line.tool_use_result, _Nested) and result.usage:
+                    self._add_result(path, number, line, result)
             elif line.subtype == "compact_boundary":
                 context = _Context(context.call, context.input_s, "compaction")
-            elif line.data:
-                self._nested(path, number, line, line.data)
+            elif isinstance(line.data, _Nested) and line.data.message:
+                self._add_progress(path, number, line, line.data)
             if line.uuid:
                 contexts[line.uuid] = context
 
     def finish(self) -> Log:
         """Add the requests of subagents whose own files are missing."""
-        contexts: dict[str | None, _Context] = {}
+        contexts: dict[bytes, _Context] = {}
         for path, number, line, agent in self._progress:
             contexts[agent] = self._reply(path, number, line, contexts.get(agent, _ROOT))
         calls = self.log.calls = list(self._calls.values())
@@ -140,21 +142,24 @@ class ClaudeCodeReader:
             context = _with_block(context, block.type, context.input_s, context.event)
         return context
 
-    def _nested(self, path: str, number: int, outer: _Line, raw: Raw) -> None:
-        try:
-            nested = self._decode_nested(raw)
-        except ValueError:
-            return  # some other tool's result or progress
-        if (line := nested.message) and line.type == "assistant":
-            line.session_id, line.is_sidechain = outer.session_id, True
-            line.timestamp = line.timestamp or outer.timestamp
-            line.data = line.tool_use_result = Raw()  # these would keep the whole line in memory
-            self._progress.append((path, number, line, nested.agent_id))
-        elif nested.usage and outer.timestamp and (usage := nested.usage.counters()).prompt:
-            time_s = outer.timestamp.timestamp()
-            sizes = (usage.prompt, usage.output, usage)
-            call = Call(path, number, None, outer.session_id, time_s, time_s, *sizes, subagent=True)
-            self._results.append(call)
+    def _add_progress(self, path: str, number: int, outer: _Line, data: _Nested) -> None:
+        with suppress(ValueError):
+            if (line := self._decode(data.message)).type == "assistant":
+                line.session_id, line.is_sidechain = outer.session_id, True
+                line.timestamp = line.timestamp or outer.timestamp
+                self._progress.append((path, number, line, bytes(data.agent_id)))
+
+    def _add_result(self, path: str, number: int, outer: _Line, result: _Nested) -> None:
+        with suppress(ValueError):
+            usage = decode(result.usage, type=AnthropicUsage).counters()
+            if outer.timestamp and usage.prompt:
+                time_s = outer.timestamp.timestamp()
+                sizes = (usage.prompt, usage.output, usage)
+                self._results.append(
+                    Call(
+                        path, number, None, outer.session_id, time_s, time_s, *sizes, subagent=True
+                    )
+                )
 
 
 def _after_input(line: _Line, context: _Context) -> _Context:

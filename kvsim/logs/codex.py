@@ -48,7 +48,9 @@ class CodexReader:
         session, model, client, previous = path, None, "", None
         input_s = start_s = None
         event: Event = "user"
-        for number, line in decoded_lines(path, file, Decoder(_Line).decode, self.log.unreadable):
+        for number, line in decoded_lines(
+            path, file, Decoder(_Line, strict=False).decode, self.log.unreadable
+        ):
             if not (payload := line.payload) or not line.timestamp:
                 continue
             time_s, kind = line.timestamp.timestamp(), payload.type or line.type

@@ -16,7 +16,7 @@ _HEAD_BYTES = 1 << 16
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
 # A format, and what the first keys of its files look like. Text in a value has its quotes escaped.
 _SIGNS = {
-    "trace": rb'\A[^\n]*"(arrival_s|input_length|input_toks)"\s*:',
+    "trace": rb'"(arrival_s|input_length|input_toks)"\s*:',
     "claude_code.ClaudeCodeReader": rb'"(parentUuid|leafUuid|sessionId|isSidechain)"\s*:'
     rb'|"type"\s*:\s*"file-history-snapshot"|"type"\s*:\s*"assistant"',
     "codex.CodexReader": rb'"type"\s*:\s*"(session_meta|event_msg|turn_context|response_item)"',
@@ -33,10 +33,10 @@ class Reader(Protocol):
 
 
 @contextmanager
-def opened(path: str) -> Iterator[IO[bytes]]:
+def opened(path: str, buffer_bytes: int = 1 << 20) -> Iterator[IO[bytes]]:
     """A file's bytes. Any fault in reading it becomes an error that names it."""
     try:
-        with open(os.path.expanduser(path), "rb", buffering=1 << 20) as file:
+        with open(os.path.expanduser(path), "rb", buffer_bytes) as file:
             zipped = path.lower().endswith(".gz")
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
     except UnicodeDecodeError:
@@ -53,9 +53,11 @@ def opened(path: str) -> Iterator[IO[bytes]]:
 
 def format_of(path: str, options: Options) -> str | None:
     """A key of `_SIGNS` or the CSV reader's name; "empty"; or None if it is nothing known."""
-    with opened(path) as file:
+    with opened(path, _HEAD_BYTES) as file:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
-        head = re.sub(rb"\A(\s*(#|//)[^\n]*)*\s*", b"", head)
+        while head.lstrip().startswith((b"#", b"//")):
+            head = head.lstrip().partition(b"\n")[2]
+        head = head.lstrip()
         if head.startswith((b"\xff\xfe", b"\xfe\xff", b"\x1f\x8b")):
             head.decode()
     if not head:

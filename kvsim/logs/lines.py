@@ -1,8 +1,9 @@
 """JSON Lines as clients write them: a bad line is noted, and the rest are read."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from typing import IO, TypeVar
 
 import msgspec
@@ -17,16 +18,19 @@ _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 def decoded_lines(
     path: str, file: IO[bytes], decode: Callable[[bytes], T], unreadable: list[str]
 ) -> Iterator[tuple[int, T]]:
-    number = 0
-    while text := file.readline(MOST_LINE_BYTES):
-        number += 1
+    """A file that is one JSON array is read whole, and its items count as lines."""
+    lines: Iterable[bytes] = iter(partial(file.readline, MOST_LINE_BYTES), b"")
+    if file.peek(1).lstrip(b"\xef\xbb\xbf \r\n").startswith(b"["):  # type: ignore[attr-defined]
+        data = file.read().removeprefix(b"\xef\xbb\xbf")
+        lines = map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw]))
+    for number, text in enumerate(lines, 1):
         try:
             yield number, decode(text)
         except (ValueError, RecursionError):
             if len(text) == MOST_LINE_BYTES:
                 raise ValueError(f"line {number} is over 256 MiB; give a JSON Lines file") from None
             text = _SURROGATE.sub(rb"\\ufffd", text.removeprefix(b"\xef\xbb\xbf")).strip()
-            if text and not text.startswith((b"#", b"//")):
+            if text and not text.startswith((b"#", b"//", b"```")):
                 try:
                     yield number, decode(text)
                 except (ValueError, RecursionError) as error:

@@ -126,8 +126,8 @@ class CsvReader:
             )
         elif log.shows == "sizes":
             log.notes.append(
-                "This CSV has no prefixes and no cache counters, so reuse is unknown: every token "
-                "counts as new, which says nothing about the real hit rate."
+                "This CSV has no prefixes and no cache counters, so reuse is unknown: no token "
+                "counts as read, which says nothing about the real hit rate."
             )
         else:
             self._link(sorted(calls, key=lambda call: call.start_s))
@@ -142,7 +142,10 @@ class CsvReader:
         for line, cells in rows:
             try:
                 time_s = read_time(cells.get("timestamp", ""), day_first)
-                yield line, cells, time_s, {key: read_count(cells.get(key, "")) for key in _COUNTS}
+                counts = {key: read_count(cells.get(key, "")) for key in _COUNTS}
+                if counts["input"] is None:
+                    raise ValueError("it has no count of input tokens")
+                yield line, cells, time_s, {key: count or 0 for key, count in counts.items()}
             except ValueError as error:
                 self.log.unreadable.append(f"{path}:{line}: {error}")
 

@@ -41,7 +41,9 @@ class WekaReader:
 
     def read(self, path: str, file: IO[bytes]) -> None:
         try:
-            session = msgspec.json.decode(file.read().removeprefix(b"\xef\xbb\xbf"), type=_Session)
+            session = msgspec.json.decode(
+                file.read().removeprefix(b"\xef\xbb\xbf"), type=_Session, strict=False
+            )
         except msgspec.ValidationError as error:
             raise ValueError(explain(error, _Session)) from None
         except (msgspec.DecodeError, RecursionError) as error:
