@@ -81,7 +81,7 @@ def _audit_page(audit: Audit) -> Page:
         return []
 
     trust = "The what-ifs come from a replay. This is how far it is from what was recorded."
-    groups = [audit_display.group_rows(summary, name, 50) for name in ("model", "day", "session")]
+    groups = [audit_display.group_rows(summary, name, 14) for name in ("model", "day", "session")]
     settings = [
         ["Change", ""],
         *([o["name"], o["setting"]] for o in summary["what_ifs"] if o["setting"]),
@@ -98,7 +98,7 @@ def _audit_page(audit: Audit) -> Page:
             "Why it missed",
             "",
             drawn(audit_pictures.miss_costs),
-            [audit_display.miss_rows(summary, 50)],
+            [audit_display.miss_rows(summary, 15)],
         ),
         Section("The bill", "", drawn(audit_pictures.daily_cost), groups),
     ]
