@@ -5,6 +5,9 @@
 trace:                      # `trace: NAME` is short for `trace: {source: NAME}`
   source: coding_agent      # a file, or a generated workload: coding_agent, chat, document_qa
   block_tokens: null        # the tokens that each of a trace's ids names; null is 512 for Mooncake
+  rate: 1.0                 # requests arrive this many times faster, and pauses shrink with it
+  scale: 1.0                # this many times the sessions; copies share nothing
+  loop: open                # closed: a turn starts its think time after the one before ends
   # For generated workloads only. null is the workload's own value, listed in docs/traces.md.
   sessions: null
   duration: null            # sessions start at random within this time
@@ -13,17 +16,21 @@ trace:                      # `trace: NAME` is short for `trace: {source: NAME}`
 seed: 0                     # for generated workloads and the random router
 warmup: 0s                  # requests that arrive before this fill the cache but are not counted
 
-model: llama-3.1-8b         # llama-3.1-70b, smollm2-135m; or a config.json, its folder or hub name
+model: llama-3.1-8b         # another preset; or a config.json, its folder or its hub name
 kv_dtype: auto              # the model's own; or bf16, fp16, fp32, fp8
-gpu: h100                   # h200, a100, rtx4090; or a file from `kvsim calibrate`
+gpu: h100                   # another preset; or a file from `kvsim calibrate`
 workers: 8                  # model replicas, each with its own cache
 gpus_per_worker: 1          # tensor parallelism
+link_bandwidth: null        # for its all-reduces; null is the GPU's own, or the calibration's
+gpu_hourly_usd: null        # null is the preset's assumed rent
+eviction: lru               # likely_reuse; or FILE.py:Class
 timing: engine              # instant: no service time, hit rates only
 tensors: none               # real: the store carries out every move; model: with the model's own KV
 devices: auto               # for real tensors: every GPU, or else the CPU; or [cuda:0, cuda:1]
 
 router:                     # `router: NAME` is short for `router: {name: NAME}`
-  name: sticky              # round_robin, random, least_loaded, cache_aware
+  name: sticky              # round_robin, random, least_loaded, cache_aware, approximate, soonest;
+                            # or FILE.py:Class
   ttl: never                # sticky: how long it remembers an idle session
   load_weight: 0.1          # cache_aware: a token in progress, against a token to compute
 
@@ -44,6 +51,9 @@ engine:
   max_batch_tokens: 8192    # tokens in one step; longer prefills are chunked
   max_sequences: 256        # requests admitted at once
   page_tokens: 16           # the unit of KV memory
+  load: always              # if_sooner: compute a hit in a lower tier if that ends first
+  overlap_loads: false      # true: load layer by layer, while the prefill runs
+  write_policy: write_back  # write_through: spill at once; second_use: once it has been read
 
 # vram comes first, then the others from the fastest to read. `ssd: null` removes a tier.
 # Any other name adds one, which needs a capacity and otherwise starts with the SSD's values.
@@ -65,8 +75,14 @@ tiers:
     latency: 100us
     shared_by: 1            # workers that share one device: its contents, capacity and bandwidth
     spill_watermark: 0.5    # matters only with another tier below
+    usd_per_gb_month: 0.08  # an assumed rent; 2.5 for host memory
+    endurance: 3.0          # how many times a day the drive may be written in full
     path: null              # for real tensors: where its files go; null is your cache folder
     calibration: null       # a file from `kvsim calibrate`; `ssd: FILE` is short for this
+
+targets:                    # for `kvsim plan`
+  hit_rate: null
+  ttft_p99: null
 
 platform: auto              # for prices and Bedrock's look-back: anthropic, bedrock, vertex, openai, azure
 pricing:                    # each request's model is priced from the list that ships with kvsim

@@ -11,7 +11,10 @@ if TYPE_CHECKING:
     from kvsim.audits.audit import audit as audit
     from kvsim.audits.result import Audit as Audit
     from kvsim.audits.result import load_audit as load_audit
-    from kvsim.calibration.machine import calibrate as calibrate
+    from kvsim.calibration.calibrate import calibrate as calibrate
+    from kvsim.plans.plan import plan as plan
+    from kvsim.plans.result import Plan as Plan
+    from kvsim.plans.result import load_plan as load_plan
     from kvsim.reports.pages import report as report
     from kvsim.results.result import Result as Result
     from kvsim.results.tables import Tables as Tables
@@ -26,9 +29,12 @@ _HOMES = {
     "load_audit": "audits.result",
     "Result": "results.result",
     "Tables": "results.tables",
-    "calibrate": "calibration.machine",
+    "calibrate": "calibration.calibrate",
     "list_points": "sweeps.sweep",
     "load": "results.tables",
+    "plan": "plans.plan",
+    "Plan": "plans.result",
+    "load_plan": "plans.result",
     "report": "reports.pages",
     "run": "runner",
     "sweep": "sweeps.sweep",

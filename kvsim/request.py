@@ -20,6 +20,11 @@ Kind = Literal["tool", "system", "user", "assistant", "tool_use", "tool_result"]
 REPLY_KINDS = ("assistant", "tool_use")
 
 
+def assumed_reply_s(output_tokens: int) -> float:
+    """How long a client is taken to have waited for a reply, where nothing says."""
+    return 1 + output_tokens * 0.02
+
+
 class Blocks(Struct, frozen=True, gc=False):
     """A prompt's content blocks: the token at which each ends, and what it is."""
 
@@ -50,6 +55,10 @@ class Request(Struct, gc=False):
     foreign_tokens: int = 0
     # Tokens that replace, or follow a change to, what was sent before.
     changed_tokens: int = 0
+    # Where the trace has them: the pause after the turn before ended, and the times from arrival
+    # to the first and the last token on a real server.
+    think_s: float | None = None
+    measured_s: tuple[float, float] | None = None
 
     @property
     def scope(self) -> tuple[str | None, str | None]:

@@ -14,6 +14,8 @@ from kvsim.config.schema import Config
 from kvsim.errors import InputError
 from kvsim.results import notes, summary
 from kvsim.results.cost import cost
+from kvsim.results.hardware import add_wear, hardware
+from kvsim.results.measured import comparison, measured_times_s
 from kvsim.results.result import Result
 from kvsim.sim.replay import Progress, Replay
 from kvsim.sim.setup import Setup
@@ -80,6 +82,9 @@ def simulate(
     totals = _summarise(config, setup, trace, replay, times_s)
     if measured:
         summary.add_measured(totals, measured)
+    if setup.step_time and (real_s := measured_times_s(replay.records.requests)):
+        totals |= comparison(totals, real_s, totals["warmup_requests"])
+        times_s |= {f"measured_{name}": column for name, column in real_s.items()}
     return Result(totals, replay.records, times_s, replay.sampler.samples, setup)
 
 
@@ -87,7 +92,8 @@ def _summarise(
     config: Config, setup: Setup, trace: Trace, replay: Replay, times_s: dict[str, list[Any]]
 ) -> dict[str, Any]:
     records, arrivals_s = replay.records, replay.records.arrivals_s
-    first = bisect_left(arrivals_s, setup.warmup_s)
+    if (first := bisect_left(arrivals_s, setup.warmup_s)) == len(arrivals_s):
+        raise InputError("warmup: it leaves out every request; make it shorter")
     timed = setup.step_time is not None
     overload = (
         notes.overload(times_s["queue_s"][first:], arrivals_s[-1] - arrivals_s[first])
@@ -98,6 +104,9 @@ def _summarise(
     lost = notes.lost_spills(
         usage["missed_tokens"]["evicted"], replay.keepers[-1], setup.tiers[0].ttl_s
     )
+    duration_s = max(records.finishes_s) - setup.warmup_s
+    tiers = summary.storage(replay.keepers, setup)
+    worn = list(add_wear(tiers, setup, duration_s))
     dollars, prices = cost(records, first, setup, price_list(config))
     unpriced = notes.unpriced(dollars["unpriced_models"])
     return {
@@ -105,11 +114,16 @@ def _summarise(
         **dollars,
         **summary.latency(times_s, first),
         "preemptions": sum(records.preemptions[first:]),
-        "tiers": summary.storage(replay.keepers, setup),
+        **hardware(setup, usage["prompt_tokens"] + usage["output_tokens"], duration_s),
+        "tiers": tiers,
         "warmup_requests": first,
-        "trace_span_s": trace.requests[-1].arrival_s,
+        "trace_span_s": arrivals_s[-1],
         "overloaded": overload is not None,
-        "notes": [*filter(None, [overload, lost, unpriced]), *notes.caveats(trace, setup)],
+        "notes": [
+            *filter(None, [overload, lost, unpriced]),
+            *worn,
+            *notes.caveats(trace, setup, arrivals_s[-1]),
+        ],
         "basis": {
             "trace": "generated" if trace.generated else "read from a file",
             "hit_rates": "simulated",

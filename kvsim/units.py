@@ -74,6 +74,14 @@ def parse_bytes_per_s(value: object) -> float:
     return _parse(value, _BYTES_PER_S, "unlimited", expected)
 
 
+def parse_share(value: object) -> float:
+    text = str(value).strip()
+    with suppress(ValueError):
+        if 0 <= (share := float(text.removesuffix("%")) / (100 if "%" in text else 1)) <= 1:
+            return share
+    raise ValueError(f"cannot read {value!r}; write a share from 0 to 1, such as 0.9, or 90%")
+
+
 def split_quantities(values: Sequence[object]) -> tuple[list[float], str]:
     """Finite quantities of one kind, as numbers of the smallest unit among them, and that unit."""
     found = [re.fullmatch(r"([\d.,_]+(?:e[+-]?\d+)?)(.*)", str(value).strip()) for value in values]

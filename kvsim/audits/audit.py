@@ -14,7 +14,7 @@ from kvsim.audits.from_turns import reach_of_turns
 from kvsim.audits.misses import find_misses
 from kvsim.audits.reach import Providers, Reach
 from kvsim.audits.replay import Replayer, columns
-from kvsim.audits.result import Audit, check_out
+from kvsim.audits.result import Audit
 from kvsim.audits.summary import Audited, summarise
 from kvsim.audits.what_ifs import what_ifs
 from kvsim.config.billing import log_options, price_list
@@ -25,6 +25,7 @@ from kvsim.logs.call import ANSWER_DELAY_S, Call, Log
 from kvsim.logs.files import read_logs
 from kvsim.pricing.price_list import PriceList
 from kvsim.pricing.rates import Usage
+from kvsim.results.documents import check_out
 from kvsim.runner import collector_paused
 from kvsim.traces.assemble import assemble
 from kvsim.traces.draft import Draft, Naming
@@ -53,7 +54,7 @@ def audit(
     checked = load_config(config, *overrides, settings)
     names = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if out is not None and not overwrite:
-        check_out(out)
+        check_out(out, "requests.parquet", "misses.parquet")
     prices = price_list(checked)
     model = checked.rules.model or checked.pricing.model
     providers = Providers(checked.platform.text, model, rule_overrides(checked))

@@ -6,19 +6,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 
 from kvsim.audits import display
 from kvsim.audits.summary import Audited, miss_row
-from kvsim.errors import InputError
 from kvsim.results.columns import Columns
-from kvsim.schema_errors import read_json
+from kvsim.results.documents import Folder, load_document, save_document
 
 if TYPE_CHECKING:
     import pandas as pd
 
-FORMAT_VERSION = 1
 SUMMARY_NAME = "audit.json"
 _TABLES = ("requests", "misses")
 
@@ -52,8 +49,7 @@ class Audit:
         path = Path(folder).expanduser()
         for name in _TABLES:
             write_bytes(path / f"{name}.parquet", to_parquet(self._columns(name)))
-        data = msgspec.json.encode({"kvsim_audit": FORMAT_VERSION, **self.summary})
-        write_bytes(path / SUMMARY_NAME, msgspec.json.format(data))
+        save_document(folder, SUMMARY_NAME, self.summary)
 
     def to_csv(self, folder: str | os.PathLike[str]) -> None:
         from kvsim.results.files import write_csv
@@ -77,21 +73,8 @@ class Audit:
         return {key: [value for table in tables for value in table[key]] for key in tables[0]}
 
 
-def check_out(folder: str | os.PathLike[str]) -> None:
-    names = (SUMMARY_NAME, "kvsim.json", *(f"{name}.parquet" for name in _TABLES))
-    if any(Path(folder, name).expanduser().exists() for name in names):
-        raise InputError(f"{folder} holds results; choose another --out, or add --overwrite")
-
-
-def load_audit(folder: str | os.PathLike[str]) -> Audit:
-    path = Path(folder).expanduser()
-    try:
-        summary = read_json(str(path / SUMMARY_NAME), dict, "give a folder that `--out` made")
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    if summary.pop("kvsim_audit", None) != FORMAT_VERSION:
-        raise InputError(f"{path / SUMMARY_NAME} has another format version; upgrade kvsim")
-    return Audit(summary, path)
+def load_audit(folder: Folder) -> Audit:
+    return Audit(load_document(folder, SUMMARY_NAME), Path(folder).expanduser())
 
 
 def _request_columns(part: Audited) -> Columns:

@@ -36,8 +36,10 @@ class SpillingTier(Tier):
         self.ttl_below_s: float = below.ttl_s
         if isinstance(below, SpillingTier):
             self.ttl_below_s = max(below.ttl_s, below.ttl_below_s)
+        # If set, only what a use read is spilled: this has how much, by the use's order.
+        self.reused: dict[int, int] | None = None
         self._send = send
-        self._watermark_pages = capacity_pages * watermark
+        self._watermark_pages = watermark and capacity_pages * watermark
         self._backlog: list[int] = []  # a heap of the orders that wait to spill
         self._waiting: dict[int, tuple[Path, float]] = {}
         self._latest_spilled = 0
@@ -54,7 +56,7 @@ class SpillingTier(Tier):
         if order not in self._waiting:
             self._waiting[order] = (path, time_s)
             heappush(self._backlog, order)
-        Tier.use(self, path, depth, stamp, ttl_s)
+        super().use(path, depth, stamp, ttl_s)
 
     def reserve(self, pages: int) -> None:
         self.reserved_pages = self._demand_pages = self.reserved_pages + pages
@@ -100,6 +102,8 @@ class SpillingTier(Tier):
             return
         marks = self.marks(path, depth)
         depth = max([end for end, ttl_s in marks if ttl_s > SHORT_TTL_S], default=0)
+        if self.reused is not None:
+            depth = min(depth, self.reused.pop(order, 0))
         if depth <= renewed:
             return
         pages = self.pages(depth) - self.pages(min(depth, self.below.depth(path)))

@@ -1,12 +1,10 @@
-"""`kvsim.calibrate`: measures this machine, and writes a file that a config can name."""
+"""Measures this machine's disk, host memory and GPU."""
 
-import os
 from collections.abc import Callable
-from pathlib import Path
 
 import msgspec
 
-from kvsim.config.calibration import FORMAT_VERSION, Calibration, read_calibration
+from kvsim.config.calibration import FORMAT_VERSION, Calibration
 from kvsim.config.model_files import find_model
 from kvsim.errors import InputError, needs_extra
 from kvsim.units import format_bytes, parse_bytes
@@ -23,23 +21,14 @@ _PAGE_BYTES = (256 << 10, 2 << 20)  # 2 MiB is 16 tokens of Llama-3.1-8B
 _POOL_BYTES = 512 << 20
 
 
-def calibrate(
-    out: str | os.PathLike[str] | None = None,
-    *,
-    disk: str | os.PathLike[str] | None = None,
-    device: str | None = None,
-    model: str | None = None,
-    size: str = "4GB",
-    seconds: float = 5.0,
-    progress: Callable[[int, int], None] | None = None,
+def measure_machine(
+    disk: folder.Place,
+    device: str | None,
+    model: str | None,
+    size: str,
+    seconds: float,
+    progress: Callable[[int, int], None] | None,
 ) -> Calibration:
-    """Measure the disk under the folder `disk`, host memory, the GPU, and a model if one is named.
-
-    The disk is kept busy for `seconds`, within a file of `size`. Drives are faster in short
-    bursts, so choose both like the real load. The result is also written to `out`, if given.
-    """
-    if out is not None:
-        _check_target(Path(out).expanduser())
     try:
         shape = find_model(model) if model else None
         file_bytes = max(parse_bytes(size), _POOL_BYTES)
@@ -71,26 +60,11 @@ def calibrate(
     )
     rates = measure_gpu(gpu)
     tell(3, 4)
-    model_times = None
+    model_times = []
     if shape:
         from kvsim.calibration.steps import measure_steps
 
-        model_times = measure_steps(shape, gpu)
+        model_times = [measure_steps(shape, gpu)]
     notes = [f"{place} is held in memory, so these are not a disk's rates."] * bool(ssd.in_memory)
-    calibration = Calibration(FORMAT_VERSION, rates, ssd, host, model_times, tuple(notes))
-    if out is not None:
-        Path(out).expanduser().write_text(calibration.to_json() + "\n")
-    return calibration
-
-
-def _check_target(path: Path) -> None:
-    """Before the work, not after it. Only an earlier calibration may be replaced."""
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path}: cannot write in {path.parent}; choose another --out")
-    if path.exists() and (path.is_dir() or path.stat().st_size):
-        try:
-            read_calibration(str(path))
-        except ValueError:
-            raise InputError(
-                f"{path} exists, and is no calibration; choose another --out"
-            ) from None
+    settings = {"model": model} if model else {}
+    return Calibration(FORMAT_VERSION, rates, ssd, host, model_times, settings, tuple(notes))

@@ -14,9 +14,7 @@ from kvsim.reports.progress import progress_bar
 
 
 def run(arguments: Namespace) -> None:
-    # The process ends with this run, so collecting garbage, then or before, would be wasted.
-    gc.disable()
-    atexit.register(gc.freeze)
+    _skip_collection()
     saving = _saving(arguments)
     with progress_bar("Replaying") as progress:
         result = kvsim.run(arguments.config, *_overrides(arguments), progress=progress, **saving)
@@ -31,8 +29,7 @@ def run(arguments: Namespace) -> None:
 
 
 def audit(arguments: Namespace) -> int:
-    gc.disable()
-    atexit.register(gc.freeze)
+    _skip_collection()
     options = _saving(arguments) | {"config": arguments.config}
     with progress_bar("Reading") as progress:
         result = kvsim.audit(arguments.paths, *_overrides(arguments), progress=progress, **options)
@@ -50,6 +47,19 @@ def audit(arguments: Namespace) -> int:
         )
         return 1
     return 0
+
+
+def plan(arguments: Namespace) -> None:
+    _skip_collection()
+    options = {"out": arguments.out, "overwrite": arguments.overwrite}
+    with progress_bar("Searching") as progress:
+        result = kvsim.plan(arguments.config, *_overrides(arguments), progress=progress, **options)
+    if arguments.json:
+        _print_json(result.summary)
+    else:
+        from kvsim.reports.plan_text import print_plan
+
+        print_plan(result)
 
 
 def sweep(arguments: Namespace) -> int:
@@ -96,7 +106,8 @@ def schema(arguments: Namespace) -> None:
 
 def calibrate(arguments: Namespace) -> None:
     options = {
-        key: getattr(arguments, key) for key in ("disk", "device", "model", "size", "seconds")
+        key: getattr(arguments, key)
+        for key in ("profile", "disk", "device", "model", "size", "seconds")
     }
     with progress_bar("Measuring") as progress:
         calibration = kvsim.calibrate(arguments.out, progress=progress, **options)
@@ -106,6 +117,12 @@ def calibrate(arguments: Namespace) -> None:
         from kvsim.reports.measured import print_calibration
 
         print_calibration(calibration, arguments.out)
+
+
+def _skip_collection() -> None:
+    """The process ends with its command, so collecting garbage, then or before, would be wasted."""
+    gc.disable()
+    atexit.register(gc.freeze)
 
 
 def _print_json(data: object) -> None:

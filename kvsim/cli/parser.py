@@ -1,8 +1,8 @@
 """The command line's subcommands, options and help."""
 
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
-from contextlib import suppress
 
+from kvsim.units import parse_share
 from kvsim.version import __version__
 
 
@@ -49,6 +49,16 @@ def build_parser() -> ArgumentParser:
     about = "exit with status 1 below this hit rate, such as 0.9 or 90%%"
     audit.add_argument("--fail-under", type=_share, metavar="HIT_RATE", help=about)
 
+    plan = command(
+        "plan",
+        "hit rate against capacity and TTL, and the cheapest set-up that meets your targets",
+        "--trace trace.jsonl",
+        "--trace trace.jsonl --set targets.hit_rate=0.3 --set targets.ttft_p99=8s --out plan",
+    )
+    plan.add_argument("config", nargs="?", metavar="CONFIG", help="a YAML file of settings")
+    _add_settings(plan)
+    _add_out(plan, tables=False)
+
     sweep = command(
         "sweep",
         "replay every combination of some settings; the same command resumes it",
@@ -79,6 +89,7 @@ def build_parser() -> ArgumentParser:
     )
     option = calibrate.add_argument
     option("--out", default="calibration.json", metavar="FILE", help="default: %(default)s")
+    option("--profile", metavar="FOLDER", help="fit to these operator timings, and measure nothing")
     option("--disk", metavar="FOLDER", help="a folder on the disk; default: your cache folder")
     option("--device", help="cpu, cuda:0, ...; default: CUDA where there is one")
     option("--model", help="also time this Hugging Face model's prefill and decode")
@@ -90,10 +101,10 @@ def build_parser() -> ArgumentParser:
 
 
 def _share(text: str) -> float:
-    with suppress(ValueError):
-        if 0 <= (share := float(text.removesuffix("%")) / (100 if "%" in text else 1)) <= 1:
-            return share
-    raise ArgumentTypeError(f"write a share from 0 to 1, or a percentage with %, not {text!r}")
+    try:
+        return parse_share(text)
+    except ValueError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def _add_settings(parser: ArgumentParser) -> None:
@@ -116,9 +127,10 @@ def _add_set(parser: ArgumentParser) -> None:
     _add_json(parser)
 
 
-def _add_out(parser: ArgumentParser) -> None:
+def _add_out(parser: ArgumentParser, tables: bool = True) -> None:
     parser.add_argument("--out", metavar="DIR", help="save the results in this folder")
-    parser.add_argument("--csv", action="store_true", help="save them as CSV too")
+    if tables:
+        parser.add_argument("--csv", action="store_true", help="save them as CSV too")
     parser.add_argument("--overwrite", action="store_true", help="replace other results in DIR")
 
 

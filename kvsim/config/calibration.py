@@ -1,7 +1,7 @@
 """The file that `kvsim calibrate` writes, and that `gpu` and the tiers read."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
@@ -27,7 +27,7 @@ class Transfers(Struct, frozen=True, omit_defaults=True):
 
 
 class ModelTimes(Struct, frozen=True):
-    """Step times that hold for models of this size, on this many GPUs."""
+    """Step times that hold for models of this size, on this many GPUs, without all-reduces."""
 
     model: str
     layer_bytes: int
@@ -41,7 +41,8 @@ class Calibration(Struct, frozen=True):
     gpu: Gpu
     ssd: Transfers | None = None
     host: Transfers | None = None
-    model_times: ModelTimes | None = None
+    model_times: list[ModelTimes] = []
+    settings: dict[str, Any] = {}  # what it was made with, for a config that does not say
     notes: tuple[str, ...] = ()
 
     def to_json(self) -> str:

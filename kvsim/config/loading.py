@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from kvsim.config.implied import implied_settings
 from kvsim.config.schema import Config, TierConfig
 from kvsim.config.tiers import complete_tiers
 from kvsim.config.values import Value
@@ -25,8 +26,7 @@ T = TypeVar("T")
 SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
 _DEEPEST_KEY = 3
 # A file that one of these names is looked for beside the config.
-_FILE_KEYS = ("source", "model", "gpu", "calibration", "extends")
-_FOR_OTHER_COMMANDS = ("sweep", "targets")
+_FILE_KEYS = ("source", "model", "gpu", "calibration", "extends", "name", "eviction")
 
 
 def load_config(source: Source, *overrides: Mapping[str, Any]) -> Config:
@@ -48,11 +48,12 @@ def checked_settings(data: Mapping[str, Any], place: str = "") -> list[Setting]:
     return _resolve(((keys, value, place) for keys, value, _ in _flatten(data)), ())
 
 
-def build_config(settings: Iterable[Setting]) -> Config:
-    merged: dict[str, Any] = {}
-    for keys, value, _ in settings:
-        if keys[0] not in _FOR_OTHER_COMMANDS:
-            _assign(merged, keys, value)
+def build_config(settings: list[Setting]) -> Config:
+    merged = _merge(settings)
+    if implied := implied_settings(merged):
+        merged = _merge(
+            [*checked_settings(implied, "as the run or calibration has it, "), *settings]
+        )
     config = _convert(merged, Config)
     config.tiers = complete_tiers(config.tiers, config.page_bytes)
     return config
@@ -73,8 +74,16 @@ def parse_overrides(assignments: Iterable[str]) -> Iterator[dict[str, Any]]:
 def as_builtins(config: Config) -> dict[str, Any]:
     """The config as plain data that `load_config` reads back."""
     data: dict[str, Any] = msgspec.to_builtins(config, enc_hook=str)
-    del data["sweep"], data["targets"]
+    del data["sweep"]
     return data
+
+
+def _merge(settings: Iterable[Setting]) -> dict[str, Any]:
+    merged: dict[str, Any] = {}
+    for keys, value, _ in settings:
+        if keys[0] != "sweep":
+            _assign(merged, keys, value)
+    return merged
 
 
 def _read_file(path: str, readers: tuple[str, ...]) -> list[Setting]:
@@ -90,11 +99,13 @@ def _resolve(settings: Iterable[Setting], readers: tuple[str, ...]) -> list[Sett
     for keys, value, place in settings:
         if keys[-1] in _FILE_KEYS and keys[0] != "sweep" and isinstance(value, str):
             beside = os.path.join(os.path.dirname(place.rpartition(":")[0]), value)
-            value = beside if os.path.exists(beside) and value not in GENERATED else value
+            exists = os.path.exists(beside.partition(".py:")[0] + ".py" * (".py:" in beside))
+            is_name = value in GENERATED or (keys[-1] in ("name", "eviction") and ":" not in value)
+            value = beside if exists and not is_name else value
         if keys == ("extends",):
             base += _read_file(str(value), readers)
             continue
-        if keys[0] not in _FOR_OTHER_COMMANDS:
+        if keys[0] != "sweep":
             _check(keys, value, place)
         own.append((keys, value, place))
     return base + own

@@ -2,25 +2,27 @@
 
 import os
 from collections.abc import Hashable
-from itertools import count
 from math import ceil, gcd
 from operator import attrgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kvsim.config.billing import log_options
 from kvsim.config.schema import Config
 from kvsim.config.tiers import tier_specs
-from kvsim.config.values import Duration
+from kvsim.config.values import Duration, LoopName
 from kvsim.errors import InputError, suggest
 from kvsim.models import Model, free_kv_bytes
 from kvsim.rules.book import RuleBook
 from kvsim.sim import step_time
+from kvsim.sim.eviction import POLICIES
 from kvsim.sim.setup import RouterSpec, Setup
 from kvsim.traces.assemble import Trace, assemble
-from kvsim.traces.draft import Naming
+from kvsim.traces.draft import Draft, Naming
 from kvsim.traces.files import read_file
+from kvsim.traces.scaling import scale_sessions
 from kvsim.traces.workloads import GENERATED, WORKLOADS, generate
 
 
@@ -32,20 +34,29 @@ def build_setup(config: Config) -> Setup:
             f"gpus_per_worker: {model.name}'s {model.heads} heads cannot be split {gpus} ways; "
             "use 1, 2, 4 or 8"
         )
-    free_bytes = free_kv_bytes(model, gpu, gpus, engine.max_batch_tokens)
+    batch = (engine.max_batch_tokens, engine.max_sequences)
+    free_bytes = free_kv_bytes(model, gpu, gpus, *batch)
     tiers = tier_specs(config, free_bytes)
     timed = config.timing.text == "engine"
     if free_bytes <= 0 and (timed or tiers[0].capacity_pages <= 0):
-        sizes = (2**power for power in count())
-        enough = next(n for n in sizes if free_kv_bytes(model, gpu, n, engine.max_batch_tokens) > 0)
+        enough = next(
+            (2**n for n in range(11) if free_kv_bytes(model, gpu, 2**n, *batch) > 0), 1024
+        )
         raise InputError(
             f"gpus_per_worker: {model.name} and a batch of {engine.max_batch_tokens:,} tokens do "
             f"not fit on {gpus} {gpu.name}; set gpus_per_worker={enough} or more"
         )
+    hourly_usd = gpu.hourly_usd if config.gpu_hourly_usd is None else config.gpu_hourly_usd
     steps, timing_basis = _step_time(config, model)
     return Setup(
         workers=config.workers,
-        router=RouterSpec(router.name.text, router.ttl.seconds, router.load_weight, config.seed),
+        router=RouterSpec(
+            router.name.text,
+            router.ttl.seconds,
+            router.load_weight,
+            config.seed,
+            router.name.own_class(),
+        ),
         book=rule_book(config),
         tiers=tiers,
         page_tokens=engine.page_tokens,
@@ -56,6 +67,13 @@ def build_setup(config: Config) -> Setup:
         warmup_s=config.warmup.seconds,
         free_vram_bytes=free_bytes,
         timing_basis=timing_basis,
+        rate=config.trace.rate,
+        closed_loop=config.trace.loop.text == "closed",
+        eviction=config.eviction.own_class() or POLICIES[config.eviction.text],
+        write_policy=engine.write_policy.text,
+        loads_if_sooner=engine.load.text == "if_sooner",
+        overlaps_loads=engine.overlap_loads,
+        worker_hourly_usd=None if hourly_usd is None else gpus * hourly_usd,
     )
 
 
@@ -63,7 +81,14 @@ def trace_key(config: Config, book: RuleBook) -> Hashable:
     """Equal for configs whose `load_trace` is the same."""
     naming = _naming(config, book)
     seed = config.seed if config.trace.source in WORKLOADS else None
-    return msgspec.json.encode([config.trace, log_options(config)], enc_hook=str), seed, naming
+    return (
+        msgspec.json.encode(
+            [replace(config.trace, rate=1.0, loop=LoopName("open")), log_options(config)],
+            enc_hook=str,
+        ),
+        seed,
+        naming,
+    )
 
 
 def load_trace(config: Config, book: RuleBook) -> Trace:
@@ -77,22 +102,31 @@ def load_trace(config: Config, book: RuleBook) -> Trace:
     changes = {key: value for key, value in changes.items() if value is not None}
     source = settings.source
     if source in GENERATED:
-        return assemble(source, generate(source, changes, config.seed), naming, generated=True)
+        drafts = _scaled(generate(source, changes, config.seed), settings.scale)
+        return assemble(source, drafts, naming, generated=True)
     if source.replace("-", "_").isidentifier() and not os.path.exists(source):
         raise InputError(f"trace: no file or workload {source!r}; {suggest(source, WORKLOADS)}")
     drafts, notes = read_file(source, naming, log_options(config))
     if changes:
         keys = ", ".join(f"trace.{key.removesuffix('_s')}" for key in changes)
         notes.append(f"Settings for generated workloads do not change a trace file: {keys}.")
-    return assemble(source, drafts, naming, notes)
+    return assemble(source, _scaled(drafts, settings.scale), naming, notes)
+
+
+def _scaled(drafts: list[Draft], scale: float) -> list[Draft]:
+    return drafts if scale == 1 else scale_sessions(drafts, scale)
 
 
 def check_fit(trace: Trace, setup: Setup) -> None:
     """Refuse a trace with a request that could never run, or with nothing left to count."""
-    if setup.warmup_s > trace.requests[-1].arrival_s:
+    if setup.closed_loop and all(request.session is None for request in trace.requests):
+        raise InputError(
+            f"trace.loop: {trace.name} names no sessions, so its loop cannot be closed"
+        )
+    if setup.warmup_s > (last_s := trace.requests[-1].arrival_s / setup.rate):
         raise InputError(
             f"warmup: it leaves out every request, since the last arrives after "
-            f"{trace.requests[-1].arrival_s:,.0f} s; make it shorter"
+            f"{last_s:,.0f} s; make it shorter"
         )
     room = setup.tiers[0].capacity_pages * setup.page_tokens
     size = attrgetter("peak_tokens" if setup.step_time else "prompt_tokens")
@@ -122,16 +156,18 @@ def _naming(config: Config, book: RuleBook) -> Naming:
 def _step_time(config: Config, model: Model) -> tuple[step_time.StepTime, str]:
     """The step time, and what it rests on."""
     gpu, calibration, gpus = config.gpu.gpu, config.gpu.calibration, config.gpus_per_worker
-    times = calibration.model_times if calibration else None
-    if times and (times.layer_bytes, times.gpus) == (model.layer_bytes, gpus):
-        return times.step_time, f"calibrated step times ({times.source})"
-    if gpus > 1 and not gpu.link_bytes_per_s:
+    link = config.link_bandwidth.bytes_per_s if config.link_bandwidth else gpu.link_bytes_per_s
+    if gpus > 1 and not link:
         raise InputError(
-            f"gpus_per_worker: {config.gpu} was measured with one GPU, so it has no "
-            "link_bytes_per_s; add one to the file, or calibrate a machine with several"
+            f"link_bandwidth is missing, and {config.gpu} was measured with one GPU; set it, such "
+            "as to 15GB/s for PCIe, or calibrate a machine with several"
         )
-    basis = "calibrated hardware rates" if calibration else "assumed hardware rates"
-    return step_time.from_shape(model, gpu, gpus), basis
+    kernels = step_time.from_shape(model, gpu, gpus)
+    basis = "calibrated hardware rates" if gpu.source == "measured" else "data-sheet hardware rates"
+    for times in calibration.model_times if calibration else ():
+        if (times.layer_bytes, times.gpus) == (model.layer_bytes, gpus) and not model.kv_dtype:
+            kernels, basis = times.step_time, f"calibrated step times ({times.source})"
+    return step_time.with_all_reduce(kernels, model, gpus, link), basis
 
 
 def rule_book(config: Config) -> RuleBook:

@@ -12,13 +12,18 @@ from kvsim.config.values import (
     Devices,
     DtypeName,
     Duration,
+    EvictionName,
     GpuName,
+    LoadName,
+    LoopName,
     ModelName,
     PlatformName,
     RouterName,
     RulesName,
+    Share,
     TensorsName,
     TimingName,
+    WritePolicyName,
 )
 from kvsim.models import Model
 from kvsim.rules.base import Positions
@@ -36,6 +41,9 @@ class Section(Struct, forbid_unknown_fields=True, kw_only=True):
 class TraceConfig(Section):
     source: str = "coding_agent"
     block_tokens: Count | None = None
+    rate: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
+    scale: Annotated[float, Meta(gt=0, le=1e6)] = 1.0
+    loop: LoopName = LoopName("open")
     # For generated workloads. None is the workload's own value.
     sessions: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
     duration: Delay | None = None
@@ -67,6 +75,9 @@ class EngineConfig(Section):
     max_batch_tokens: Count = 8192
     max_sequences: Count = 256
     page_tokens: Count = 16
+    load: LoadName = LoadName("always")
+    overlap_loads: bool = False
+    write_policy: WritePolicyName = WritePolicyName("write_back")
 
 
 class TierConfig(Section):
@@ -79,6 +90,8 @@ class TierConfig(Section):
     latency: Delay | None = None
     shared_by: FleetSize | None = None
     spill_watermark: Annotated[float, Meta(ge=0, le=1)] | None = None
+    usd_per_gb_month: Price | None = None
+    endurance: Annotated[float, Meta(gt=0)] | None = None
     path: str | None = None
     calibration: CalibrationFile | None = None
 
@@ -124,6 +137,11 @@ class CsvConfig(Section):
     day_first: bool | None = None
 
 
+class TargetsConfig(Section):
+    hit_rate: Share | None = None
+    ttft_p99: Delay | None = None
+
+
 class Config(Section):
     trace: TraceConfig = field(default_factory=TraceConfig)
     seed: int = 0
@@ -133,6 +151,9 @@ class Config(Section):
     gpu: GpuName = GpuName("h100")
     workers: FleetSize = 8
     gpus_per_worker: Annotated[int, Meta(ge=1, le=1024)] = 1
+    link_bandwidth: Bandwidth | None = None
+    gpu_hourly_usd: Price | None = None
+    eviction: EvictionName = EvictionName("lru")
     router: RouterConfig = field(default_factory=RouterConfig)
     rules: RulesConfig = field(default_factory=RulesConfig)
     timing: TimingName = TimingName("engine")
@@ -144,8 +165,8 @@ class Config(Section):
     pricing: PricingConfig = field(default_factory=PricingConfig)
     csv: CsvConfig = field(default_factory=CsvConfig)
     # A run reads neither, so that one file can serve several commands.
+    targets: TargetsConfig = field(default_factory=TargetsConfig)
     sweep: Any = None
-    targets: Any = None
 
     @property
     def served_model(self) -> Model:

@@ -1,6 +1,7 @@
 """Completes the tiers: their defaults, their order, and their capacities in pages."""
 
 from itertools import pairwise
+from math import inf
 from typing import Any
 
 import msgspec
@@ -24,8 +25,12 @@ def _defaults(capacity: str | None, ttl: str, read: str, write: str, latency: st
 
 
 _VRAM = _defaults("auto", "5m", "unlimited", "unlimited", "0s")
-_SSD = _defaults("2TB", "1h", "6GB/s", "3GB/s", "100us")
-_HOST = _defaults(None, "1h", "25GB/s", "25GB/s", "10us")
+_SSD = msgspec.structs.replace(
+    _defaults("2TB", "1h", "6GB/s", "3GB/s", "100us"), usd_per_gb_month=0.08, endurance=3.0
+)
+_HOST = msgspec.structs.replace(
+    _defaults(None, "1h", "25GB/s", "25GB/s", "10us"), usd_per_gb_month=2.5
+)
 _OTHER = msgspec.structs.replace(_SSD, capacity=None)
 _HOST_NAMES = ("host", "dram", "ram", "cpu")
 _BY_NAME = {"vram": _VRAM, "ssd": _SSD} | dict.fromkeys(_HOST_NAMES, _HOST)
@@ -71,6 +76,8 @@ def tier_specs(config: Config, free_vram_bytes: float) -> list[TierSpec]:
                 spill_watermark=tier.spill_watermark,
                 in_memory=name in _HOST_NAMES,
                 path=tier.path,
+                usd_per_gb_month=tier.usd_per_gb_month or 0.0,
+                endurance=tier.endurance or inf,
             )
         )
     _check_sharing(specs, config.workers)

@@ -8,8 +8,10 @@ from typing import Any
 from kvsim import presets, units
 from kvsim.config.calibration import Calibration, read_calibration
 from kvsim.config.model_files import find_model
+from kvsim.config.plugins import load_class, read_code
 from kvsim.errors import suggest
-from kvsim.models import VALUE_BYTES, Gpu
+from kvsim.models import KV_BYTES, Gpu
+from kvsim.sim.eviction import POLICIES
 from kvsim.sim.routers import ROUTERS
 
 
@@ -108,15 +110,56 @@ class Devices(Value):
 
 
 class DtypeName(Name):
-    choices = staticmethod(lambda: ("auto", *VALUE_BYTES))
+    choices = staticmethod(lambda: ("auto", *KV_BYTES))
 
 
 class RulesName(Name):
     choices = staticmethod(lambda: presets.table("rules"))
 
 
-class RouterName(Name):
+class Plugin(Name):
+    """A built-in name, or a user's own class with a `method`."""
+
+    method = ""
+
+    def __init__(self, given: Any) -> None:
+        self.code: str | None = None
+        if ":" not in str(given):
+            super().__init__(given)
+            return
+        self.text, self.code = str(given), read_code(str(given))
+        self.own_class()
+
+    def own_class(self) -> Any:
+        return load_class(self.text, self.code, self.method) if ":" in self.text else None
+
+
+class RouterName(Plugin):
+    method = "route"
     choices = staticmethod(lambda: ROUTERS)
+
+
+class EvictionName(Plugin):
+    method = "rank"
+    choices = staticmethod(lambda: POLICIES)
+
+
+class WritePolicyName(Name):
+    choices = staticmethod(lambda: ("write_back", "write_through", "second_use"))
+
+
+class LoadName(Name):
+    choices = staticmethod(lambda: ("always", "if_sooner"))
+
+
+class LoopName(Name):
+    choices = staticmethod(lambda: ("open", "closed"))
+
+
+class Share(Value):
+    def __init__(self, given: Any) -> None:
+        super().__init__(given)
+        self.share = units.parse_share(given)
 
 
 class PlatformName(Name):

@@ -95,5 +95,7 @@ def _fill_workers(
 
     models = {d: load_model(spec.model.source, d, DTYPES[spec.model.dtype]) for d in set(places)}
     made = pools(layout_of(models[places[0]], setup.page_tokens))
+    if made[0].layout.page_bytes != setup.page_bytes:
+        raise InputError(f"tensors: {spec.model.name} keeps more KV than is simulated; use `real`")
     digests: dict[Page, set[bytes]] = {}
     return made, [ModelKV(models[p.device], p, setup.max_batch_tokens, digests) for p in made]

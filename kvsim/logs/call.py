@@ -41,6 +41,7 @@ class Call(Struct, gc=False, eq=False):
     prompt: Prompt | None = None
     token_blocks: tuple[list[Hashable], int] | None = None  # their ids, and their size
     system_tokens: int = 0  # of tools and system prompt, where token blocks come with that
+    think_s: float | None = None  # since the reply before it ended
     request: Request | None = None
 
 

@@ -18,6 +18,7 @@ class _Entry(Struct, gc=False):
     prompt: Count = msgspec.field(default=None, name="in")
     out: Count = None
     hash_ids: list[int] = []
+    think_time: float | None = None
     ttft: float | None = None
     api_time: float | None = None
     agent_id: str = ""
@@ -67,7 +68,7 @@ class WekaReader:
             call = Call(
                 path, number, entry.model, name, start_s, answer_s, tokens, entry.out or 0, None
             )
-            call.subagent = name != session.id
+            call.subagent, call.think_s = name != session.id, entry.think_time
             call.system_tokens = system_tokens - system_tokens % session.block_size
             keys: list[Hashable] = [*entry.hash_ids[: tokens // session.block_size]]
             if keys and session.hash_id_scope == "local":

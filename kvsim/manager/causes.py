@@ -24,7 +24,7 @@ CAUSES = {
     "isolated": "sent before by another workspace or model",
     "not_marked": "no breakpoint stored it",
     "partial_block": "less than a whole block",
-    "recomputed": "cached, but the last token must be computed",
+    "recomputed": "cached, but computed all the same",
 }
 
 
@@ -79,10 +79,12 @@ class History:
         lease.read_marks = [*lease.read_marks, mark]
         self.record(lease, mark[0])
 
-    def explain(self, lease: Lease, readable: int, resident: int, ledger: Ledger) -> None:
+    def explain(
+        self, lease: Lease, readable: tuple[int, str], resident: int, ledger: Ledger
+    ) -> None:
         """Fill in the lease's missed tokens, walking from the end of the hit to the prompt's.
 
-        `readable` is what it would have read, had it arrived at the moment of its admission.
+        `readable` is what it could have read as it was admitted, and why it read less.
         """
         request, rules = lease.request, lease.rules
         known = min(self.stored_depth(request.path), request.named_tokens)
@@ -95,8 +97,8 @@ class History:
             # Where a lost tail is what put the rest out of reach, its cause covers the rest too.
             if not (spans and rules.read(request, marks, known, ledger, -inf) > resident):
                 spans = rules.why_unread(request, marks, resident, ledger) + spans
-        if readable > done:
-            spans.insert(0, (readable, "in_flight"))
+        if readable[0] > done:
+            spans.insert(0, readable)
         if sent > known:
             spans.append((sent, rules.why_unstored(request, sent)))
         if request.foreign_tokens:

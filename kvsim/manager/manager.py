@@ -24,6 +24,7 @@ class Manager:
         self.cache = cache
         # Told of each prefix (path, depth) that a request's own pages complete in VRAM.
         self.on_write: Callable[[Lease, Path, int], None] | None = None
+        self.on_admit: Callable[[Lease], None] | None = None
         self._vram = cache.vram
         self._book = book
         self._history = history
@@ -54,11 +55,12 @@ class Manager:
         now_s: float,
         visible_tokens: int | None = None,
         resumed: bool = False,
+        unread_cause: str = "in_flight",
     ) -> Lease:
         """Look the request up, pin what VRAM has of it, and reserve the rest of `tokens`.
 
-        It reads no more than `visible_tokens`. If it is `resumed` after preemption, its misses
-        have been explained already.
+        It reads no more than `visible_tokens`, for the reason `unread_cause`. If it is `resumed`
+        after preemption, its misses have been explained already.
         """
         path, vram, ledger = request.path, self._vram, self._ledger
         rules = self._book[request.model]
@@ -78,8 +80,10 @@ class Manager:
             pinned, {},
         )  # fmt: skip
         if not resumed:
-            self._history.explain(lease, readable, resident, ledger)
+            self._history.explain(lease, (readable, unread_cause), resident, ledger)
         self._history.record(lease, stored)
+        if self.on_admit:
+            self.on_admit(lease)
         if read and rules.parameters.mechanism == "entries":
             for end in (read, *(end for end, _ in marks if end < read)):
                 ledger.renew(path, end, now_s)

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import Any
 
 from kvsim.manager.causes import CAUSES
-from kvsim.results.display import cost_line, format_metric, format_share
+from kvsim.results.display import cost_line, format_metric, format_share, hardware_line
 from kvsim.results.tables import Tables
 from kvsim.units import format_seconds
 
@@ -41,7 +41,7 @@ def run_findings(summary: dict[str, Any]) -> list[str]:
             f"Half of the requests had their first token within {format_seconds(ttft['p50'])}, "
             f"and 99% within {format_seconds(ttft['p99'])}."
         )
-    return [*found, cost_line(summary)]
+    return [*found, f"{hardware_line(summary)} {cost_line(summary)}"]
 
 
 def real_axes(tables: Tables) -> list[str]:

@@ -46,9 +46,10 @@ def live_rows(live: dict[str, Any]) -> list[Rows]:
 
 
 def print_calibration(calibration: Calibration, path: str) -> None:
-    gpu, times = calibration.gpu, calibration.model_times
+    gpu = calibration.gpu
+    verb = "Measured on" if gpu.source == "measured" else "Assumed for"
     lines = [
-        f"Measured on {gpu.name}, with {format_bytes(gpu.memory_bytes)} of memory",
+        f"{verb} {gpu.name}, with {format_bytes(gpu.memory_bytes)} of memory",
         f"  Compute: {gpu.flops / 1e12:.3g} TFLOP/s in bf16",
         f"  Memory: {_rate(gpu.memory_bytes_per_s)}",
     ]
@@ -64,11 +65,11 @@ def print_calibration(calibration: Calibration, path: str) -> None:
                 f"{format_seconds(tier.page_s)} a page"
             )
             lines += [f"    {tier.path}, {tier.file_system} on {tier.device}"] * bool(tier.path)
-    if times:
+    for times in calibration.model_times:
         step = times.step_time
         prefill = format_seconds(step.prefill_s(0, 2048, 2048))
         lines.append(
-            f"  {times.model}, from {times.source}: {prefill} "
+            f"{times.model} on {times.gpus} GPU, fitted to {times.source}: {prefill} "
             f"to prefill 2,048 tokens, then {format_seconds(step.step_s(1, 1, 2048, 0))} a token"
         )
     options = " ".join(f"--set {key}={shlex.quote(path)}" for key in keys)

@@ -14,9 +14,10 @@ from msgspec import Struct
 from ruamel.yaml import YAML
 
 from kvsim.audits import display as audit_display
-from kvsim.audits.result import SUMMARY_NAME, Audit, load_audit
+from kvsim.audits.result import Audit, load_audit
 from kvsim.errors import InputError
-from kvsim.reports import audit_pictures, run_pictures, sweep_pictures
+from kvsim.plans.result import Plan, load_plan
+from kvsim.reports import audit_pictures, plan_pictures, run_pictures, sweep_pictures
 from kvsim.reports.canvas import Picture
 from kvsim.reports.findings import means, real_axes, run_findings, sweep_findings, sweep_notes
 from kvsim.reports.measured import live_rows
@@ -54,8 +55,12 @@ def report(
     if out is not None and Path(out).expanduser().exists() and not overwrite:
         raise InputError(f"{out} exists; choose another --out, or add --overwrite")
     path = Path(out or Path(folder, "report.html")).expanduser()
-    is_audit = Path(folder, SUMMARY_NAME).expanduser().exists()
-    page = _audit_page(load_audit(folder)) if is_audit else _results_page(load(folder))
+    if Path(folder, "audit.json").expanduser().exists():
+        page = _audit_page(load_audit(folder))
+    elif Path(folder, "plan.json").expanduser().exists():
+        page = _plan_page(load_plan(folder))
+    else:
+        page = _results_page(load(folder))
     write_bytes(path, _render(page).encode())
     return path
 
@@ -70,6 +75,23 @@ def _render(page: Page) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
         return templates.get_template("page.html").render(page=page, settings=settings.getvalue())
+
+
+def _plan_page(plan: Plan) -> Page:
+    summary = plan.summary
+    bound = "The clairvoyant bound is the most that any eviction policy could read."
+    sections = [
+        Section("Capacity", bound, [plan_pictures.capacity_curve(plan)], [plan.capacity_rows()]),
+        Section("TTL", "", [plan_pictures.ttl_curve(plan)], [plan.ttl_rows()]),
+    ]
+    if summary.get("trials"):
+        prices = "Hardware prices are assumed rents, which the settings below give."
+        sections.insert(
+            0, Section("Set-ups", prices, [plan_pictures.frontier(plan)], [plan.choice_rows()])
+        )
+    subject = f"{': '.join(display.trace_line(summary))}. {display.fleet_line(summary['config'])}."
+    footer = f"{display.basis_line(summary)} kvsim {summary['kvsim_version']}."
+    return Page(subject, plan.findings(), plan.notes(), sections, summary["config"], footer)
 
 
 def _audit_page(audit: Audit) -> Page:

@@ -97,7 +97,13 @@ def latency(result: OneRun) -> Picture:
     shares = np.linspace(0, 1, 501)
     with drawing("Latency distributions", 3.4, len(names)) as (picture, panels):
         for axes, (key, name) in zip(panels, names.items(), strict=True):
-            axes.semilogx(requests[key].quantile(shares), shares, color=COLOURS[0])
+            axes.semilogx(
+                requests[key].quantile(shares), shares, color=COLOURS[0], label="simulated"
+            )
+            if (measured := f"measured_{key}") in requests:
+                axes.plot(
+                    requests[measured].quantile(shares), shares, "k--", lw=1, label="measured"
+                )
             for percent, marker in ((50, "o"), (99, "s")):
                 seconds = run.summary[key][f"p{percent}"]
                 text = f"p{percent}: {format_seconds(seconds)}"
@@ -107,7 +113,7 @@ def latency(result: OneRun) -> Picture:
             label_ticks(axes.xaxis, key)
             label_ticks(axes.yaxis, "hit_rate")
             axes.grid()
-            axes.legend(loc="lower right")
+            axes.legend(loc="best")
         panels[0].set_ylabel("Share of requests within")
     return picture
 

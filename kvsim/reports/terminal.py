@@ -39,6 +39,7 @@ def _parts(summary: dict[str, Any]) -> Iterator[RenderableType]:
         yield ""
         yield from live_parts(summary)
     yield ""
+    yield display.hardware_line(summary)
     yield display.cost_line(summary)
     yield from warnings(summary["notes"])
     yield Text(printable(display.basis_line(summary)), "dim")

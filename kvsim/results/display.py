@@ -46,6 +46,14 @@ def fleet_line(config: dict[str, Any]) -> str:
     )
 
 
+def hardware_line(summary: dict[str, Any]) -> str:
+    hourly, unit = (summary.get(f"hardware_usd_per_{n}") for n in ("hour", "million_tokens"))
+    if hourly is None or unit is None:
+        return "Hardware has no price, for lack of gpu_hourly_usd or of a tier's limit."
+    costs = f"{format_usd(hourly)} an hour, {format_usd(unit)} a million tokens"
+    return f"Hardware: {costs}, at assumed rents."
+
+
 def cost_line(summary: dict[str, Any]) -> str:
     if summary.get("cost_usd") is None:
         return "No cost is known."
@@ -82,11 +90,15 @@ def miss_rows(summary: dict[str, Any]) -> Rows:
 
 
 def latency_rows(summary: dict[str, Any]) -> Rows:
-    return [["Latency", *summary["ttft_s"]]] + [
-        [label, *map(format_seconds, summary[key].values())]
-        for key, label in _LATENCIES.items()
-        if summary[key]["mean"] is not None
-    ]
+    rows = [["Latency", *summary["ttft_s"]]]
+    for key, label in _LATENCIES.items():
+        if summary[key]["mean"] is not None:
+            rows.append([label, *map(format_seconds, summary[key].values())])
+            if measured := summary.get("measured", {}).get(key):
+                errors = summary["prediction_error"][key].values()
+                rows.append(["  measured", *(format_metric(key, s) for s in measured.values())])
+                rows.append(["  error", *("" if e is None else f"{e:+.1%}" for e in errors)])
+    return rows
 
 
 def point_rows(axes: Sequence[str], columns: Columns) -> Rows:

@@ -18,7 +18,15 @@ FORMAT_VERSION = 1
 TABLES = ("requests", "steps")
 
 _MANIFEST = "kvsim.json"
-_EXPORTS = ("points.parquet", "points.csv", "requests.csv", "steps.csv", "report.html")
+_EXPORTS = (
+    "points.parquet",
+    "points.csv",
+    "requests.csv",
+    "steps.csv",
+    "report.html",
+    "audit.json",
+    "plan.json",
+)
 
 
 class Manifest(msgspec.Struct):

@@ -60,6 +60,7 @@ def identify(config: Config, labels: dict[str, Label], trace_hash: str) -> Point
     content = data | {
         "trace": data["trace"] | {"source": trace_hash},
         "model": config.model.model,
+        "code": [config.router.name.code, config.eviction.code],
         "gpu": config.gpu.calibration or config.gpu.gpu,
     }
     key = sha256(msgspec.json.encode([content, code_hash()])).hexdigest()[:16]

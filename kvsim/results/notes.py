@@ -49,9 +49,8 @@ def unpriced(models: Sequence[str]) -> str | None:
     )
 
 
-def caveats(trace: Trace, setup: Setup) -> Iterator[str]:
+def caveats(trace: Trace, setup: Setup, span_s: float) -> Iterator[str]:
     yield from trace.notes
-    span_s = trace.requests[-1].arrival_s
     for tier in setup.tiers:
         if span_s < tier.ttl_s < inf:
             yield (

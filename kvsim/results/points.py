@@ -46,6 +46,6 @@ def _figures(summary: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     for cause, tokens in summary["missed_tokens"].items():
         yield f"missed_{cause}_tokens", tokens
     for name, tier in summary["tiers"].items():
-        for key in ("capacity_bytes", "spilled_bytes", "loaded_bytes"):
-            yield f"{name}_{key}", tier[key]
+        for key in ("capacity_bytes", "spilled_bytes", "loaded_bytes", "drive_writes_per_day"):
+            yield f"{name}_{key}", tier.get(key)
     yield "kvsim_version", summary["kvsim_version"]

@@ -25,6 +25,9 @@ class Device:
         self._spills: deque[tuple[float, Callable[[float], None]]] = deque()
         self._alarm = Alarm(env, priority(TRANSFERS, number), self._end_spill)
 
+    def wait_s(self, now_s: float) -> float:
+        return max(self._loads_end_s - now_s, 0.0)
+
     def load(self, duration_s: float, now_s: float) -> float:
         """Queue a load, and return when it ends."""
         self._loads_end_s = max(self._loads_end_s, now_s) + duration_s

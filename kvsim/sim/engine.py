@@ -37,6 +37,8 @@ class Engine(Worker):
         self._step_time = setup.step_time
         self._max_batch_tokens = setup.max_batch_tokens
         self._max_sequences = min(setup.max_sequences, setup.max_batch_tokens)
+        self._loads_if_sooner = setup.loads_if_sooner
+        self._overlaps_loads = setup.overlaps_loads
         self._vram = manager.cache.vram
         self._alarm = Alarm(env, priority(WORKERS, number), self._boundary)
         self._waiting: deque[Job] = deque()
@@ -60,6 +62,9 @@ class Engine(Worker):
     def catch_up(self) -> None:
         if self._unsettled_s != inf and (now_s := self._env.now) >= self._unsettled_s:
             self._settle(self._steps_ended(now_s))
+
+    def prefill_s(self, cached_tokens: int, tokens: int) -> float:
+        return self._step_time.prefill_s(cached_tokens, tokens, self._max_batch_tokens)
 
     # The stretch
 
@@ -157,10 +162,11 @@ class Engine(Worker):
             if not manager.fits(job.request, tokens, free_pages):
                 break
             waiting.popleft()
-            if job.usage:
-                lease = manager.admit(job.request, tokens, now_s, resumed=True)
-            else:
-                lease = job.usage = manager.admit(job.request, tokens, now_s, job.visible_tokens)
+            visible, cause = None if job.usage else job.visible_tokens, "in_flight"
+            if self._loads_if_sooner and (held := self._sooner_computed(job, visible, now_s)) >= 0:
+                visible, cause = held, "recomputed"
+            lease = manager.admit(job.request, tokens, now_s, visible, bool(job.usage), cause)
+            job.usage = job.usage or lease
             cached = lease.read_tokens
             if job.parked:
                 cached = max(cached, vram.depth(job.parked))
@@ -173,8 +179,24 @@ class Engine(Worker):
                 return True
             running.loading = True
             rank = priority(ARRIVALS, lease.stamp[0])
-            Alarm(self._env, rank, partial(self._loaded, running)).set(self._load(lease, now_s))
+            ready_s = self._load(lease, now_s)
+            if self._overlaps_loads:
+                # Layers arrive as they are needed, so the prefill may end when the load does.
+                ready_s = max(now_s, ready_s - self.prefill_s(cached, tokens))
+            Alarm(self._env, rank, partial(self._loaded, running)).set(ready_s)
         return False
+
+    def _sooner_computed(self, job: Job, visible: int | None, now_s: float) -> int:
+        """What VRAM has of a hit, if computing the rest would beat loading it; or else -1."""
+        path, read = job.request.path, self.manager.would_read(job.request, now_s)
+        read, held = min(read, read if visible is None else visible), self._vram.depth(path)
+        if read <= held:
+            return -1
+        moves, tokens = self.cache.read(path, read)[0], job.request.prompt_tokens
+        load_s = max(self._keepers[m.level].would_load_s(m, now_s) for m in moves if m.level)
+        rest_s = self.prefill_s(read, tokens)
+        loaded_s = max(load_s, rest_s) if self._overlaps_loads else load_s + rest_s
+        return held if self.prefill_s(held, tokens) < loaded_s else -1
 
     def _loaded(self, running: Running, now_s: float) -> None:
         self.catch_up()

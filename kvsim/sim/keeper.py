@@ -1,11 +1,12 @@
 """A tier on the simulated clock: its expiries, its spills and its loads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
 from simpy import Environment
 
 from kvsim.cache.moves import Read, Spill
+from kvsim.cache.ranked import RankedSpillingTier, RankedTier
 from kvsim.cache.spill import SpillingTier
 from kvsim.cache.tier import Tier
 from kvsim.manager.lease import Lease
@@ -18,7 +19,13 @@ class Keeper:
     """Owns one instance of a tier, with its device, and counts the bytes that it moves."""
 
     def __init__(
-        self, env: Environment, number: int, setup: Setup, spec: TierSpec, below: "Keeper | None"
+        self,
+        env: Environment,
+        number: int,
+        setup: Setup,
+        spec: TierSpec,
+        below: "Keeper | None",
+        ranks: Mapping[int, float],
     ) -> None:
         self.spec = spec
         self.below = below
@@ -35,9 +42,17 @@ class Keeper:
         size = (spec.capacity_pages, setup.page_tokens, spec.ttl_s)
         # A spill that takes no time need not start early.
         watermark = spec.spill_watermark if self._device else 1.0
-        self.tier: Tier = (
-            SpillingTier(*size, watermark, below.tier, self._send) if below else Tier(*size)
-        )
+        if setup.write_policy != "write_back":
+            watermark = 0.0
+        spilling = (watermark, below.tier, self._send) if below else None
+        self.tier: Tier
+        if setup.eviction:
+            kind = RankedSpillingTier if spilling else RankedTier
+            self.tier = kind(*size, *spilling or (), ranks=ranks)
+        else:
+            self.tier = SpillingTier(*size, *spilling) if spilling else Tier(*size)
+        if isinstance(self.tier, SpillingTier) and spec is setup.tiers[0]:
+            self.tier.reused = {} if setup.write_policy == "second_use" else None
 
     def tend(self, now_s: float) -> None:
         """Do what is due, and set the alarm for what is due next. Call it after any change."""
@@ -59,6 +74,13 @@ class Keeper:
         vram = self._setup.tiers[0]
         end_s = self._device.load(transfer_s(size_bytes, self.spec, vram), now_s)
         return end_s + latency_s(self.spec, vram)
+
+    def would_load_s(self, read: Read, now_s: float) -> float:
+        """How long `load` would take, with the wait for the device."""
+        assert self._device
+        size_bytes = (read.end - read.start) * self._setup.page_bytes // self._setup.page_tokens
+        route = (self.spec, self._setup.tiers[0])
+        return self._device.wait_s(now_s) + transfer_s(size_bytes, *route) + latency_s(*route)
 
     def _send(self, spill: Spill, now_s: float) -> None:
         below = self.below

@@ -1,16 +1,23 @@
 """Routers: which worker gets a request. A new one is a class and an entry in `ROUTERS`."""
 
 from collections.abc import Callable, Sequence
-from itertools import cycle
+from itertools import count, cycle
 from math import inf
 from random import Random
-from typing import Protocol
+from typing import Any, Protocol
 
+from kvsim.cache.tier import Tier
+from kvsim.errors import InputError
 from kvsim.manager.causes import History
-from kvsim.request import Request
-from kvsim.sim.setup import RouterSpec
+from kvsim.request import NO_TTL, Request
+from kvsim.sim.setup import RouterSpec, Setup
 from kvsim.sim.sticky import Sticky
 from kvsim.sim.worker import Worker
+
+BLIND_ROUTERS = ("sticky", "round_robin", "random")
+# A small charge for what a worker has been given to compute so far. Without it, a prefix that all
+# requests share would draw them to one idle worker and leave the other caches empty.
+_FILL_WEIGHT = 0.02
 
 
 class Router(Protocol):
@@ -52,10 +59,6 @@ class LeastLoaded:
 class CacheAware:
     """Sees every cache, and picks the least of: tokens to compute, plus weighted load."""
 
-    # A small charge for what a worker has been given to compute so far. Without it, a prefix
-    # that all requests share would draw them to one idle worker and leave the other caches empty.
-    _FILL_WEIGHT = 0.02
-
     def __init__(self, spec: RouterSpec, workers: Sequence[Worker], history: History) -> None:
         self._workers = workers
         self._history = history
@@ -79,7 +82,60 @@ class CacheAware:
                 read = worker.would_read(request, now_s)
                 if charge - read < best_cost:
                     best, best_cost, best_read = number, charge - read, read
-        self._fills[best] += (request.prompt_tokens - best_read) * self._FILL_WEIGHT
+        self._fills[best] += (request.prompt_tokens - best_read) * _FILL_WEIGHT
+        return best
+
+
+class Approximate:
+    """As `CacheAware`, but it guesses each cache from what it has sent there, as most routers must.
+
+    It pictures a worker's tiers as one LRU cache, as large as the largest and as lasting.
+    """
+
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], history: History) -> None:
+        tiers = workers[0].cache.tiers
+        size, ttl_s = max(t.capacity_pages for t in tiers), max(t.ttl_s for t in tiers)
+        self._guesses = [Tier(size, tiers[0].page_tokens, min(ttl_s, spec.ttl_s)) for _ in workers]
+        self._workers = workers
+        self._load_weight = spec.load_weight
+        self._fills = [0.0] * len(workers)
+        self._orders = count(1)
+
+    def route(self, request: Request, now_s: float) -> int:
+        costs = []
+        for guess, worker, fill in zip(self._guesses, self._workers, self._fills, strict=True):
+            guess.expire(now_s)
+            costs.append(worker.load_tokens * self._load_weight + fill - guess.depth(request.path))
+        best = costs.index(min(costs))
+        guess = self._guesses[best]
+        self._fills[best] += (request.prompt_tokens - guess.depth(request.path)) * _FILL_WEIGHT
+        guess.use(request.path, request.whole_tokens, (next(self._orders), now_s), NO_TTL)
+        guess.trim()
+        return best
+
+
+class Soonest:
+    """Sees every cache, and picks the worker whose prefills, this one's included, would end first.
+
+    Computing also delays those who come later, so a request's own prefill counts several times.
+    """
+
+    _OWN_WEIGHT = 2.0
+    _LOAD_S = 2e-6  # for each token in progress, which slows every step and takes up the cache
+
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], history: History) -> None:
+        self._workers = workers
+        self._busy_until_s = [0.0] * len(workers)
+
+    def route(self, request: Request, now_s: float) -> int:
+        costs = []
+        for number, worker in enumerate(self._workers):
+            own_s = worker.prefill_s(worker.would_read(request, now_s), request.prompt_tokens)
+            start_s = max(self._busy_until_s[number], now_s)
+            cost_s = start_s + self._OWN_WEIGHT * own_s + self._LOAD_S * worker.load_tokens
+            costs.append((cost_s, self._busy_until_s[number], number, start_s + own_s))
+        _, _, best, end_s = min(costs)
+        self._busy_until_s[best] = end_s
         return best
 
 
@@ -89,4 +145,39 @@ ROUTERS: dict[str, Callable[[RouterSpec, Sequence[Worker], History], Router]] = 
     "random": Uniform,
     "least_loaded": LeastLoaded,
     "cache_aware": CacheAware,
+    "approximate": Approximate,
+    "soonest": Soonest,
 }
+
+
+class _Own:
+    """A user's router, with its answers checked."""
+
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
+        self._router, self._name, self._numbers = (
+            spec.own_class(workers),
+            spec.name,
+            range(len(workers)),
+        )
+
+    def route(self, request: Request, now_s: float) -> int:
+        if (number := self._router.route(request, now_s)) not in self._numbers:
+            raise InputError(
+                f"router: {self._name} chose {number!r}; return 0 to {self._numbers[-1]}"
+            )
+        return int(number)
+
+
+def make_router(setup: Setup, workers: Sequence[Worker], history: History) -> Router:
+    spec = setup.router
+    return _Own(spec, workers) if spec.own_class else ROUTERS[spec.name](spec, workers, history)
+
+
+def blind_routes(setup: Setup, requests: Sequence[Request]) -> list[int]:
+    """Each request's worker, without a replay. Sticky stands in for routers that watch workers."""
+    if setup.workers == 1:
+        return [0] * len(requests)
+    name = setup.router.name if setup.router.name in BLIND_ROUTERS else "sticky"
+    nobody: list[Any] = [None] * setup.workers
+    router = ROUTERS[name](setup.router, nobody, History())
+    return [router.route(request, request.arrival_s / setup.rate) for request in requests]

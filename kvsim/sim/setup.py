@@ -1,11 +1,13 @@
 """What is simulated, in plain values."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
+from typing import Any
 
 from msgspec import Struct
 
 from kvsim.rules.book import RuleBook
+from kvsim.sim.eviction import Policy
 from kvsim.sim.step_time import StepTime
 
 
@@ -21,6 +23,8 @@ class TierSpec(Struct, frozen=True):
     # For a live replay: whether a lower tier is host memory, and if not, where its files go.
     in_memory: bool = False
     path: str | None = None
+    usd_per_gb_month: float = 0.0
+    endurance: float = inf  # times its capacity, written each day
 
 
 class RouterSpec(Struct, frozen=True):
@@ -28,6 +32,7 @@ class RouterSpec(Struct, frozen=True):
     ttl_s: float = inf
     load_weight: float = 0.0
     seed: int = 0
+    own_class: Any = None  # a user's router
 
 
 class Setup(Struct, frozen=True):
@@ -42,4 +47,11 @@ class Setup(Struct, frozen=True):
     step_time: StepTime | None  # None: nothing takes any time
     warmup_s: float = 0.0
     free_vram_bytes: float = inf  # what the GPUs really have for KV
-    timing_basis: str = "assumed hardware rates"
+    timing_basis: str = "data-sheet hardware rates"
+    rate: float = 1.0  # how many times faster than recorded the requests arrive
+    closed_loop: bool = False
+    eviction: Callable[[], Policy] | None = None  # None is LRU
+    write_policy: str = "write_back"
+    loads_if_sooner: bool = False
+    overlaps_loads: bool = False
+    worker_hourly_usd: float | None = None

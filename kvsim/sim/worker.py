@@ -29,6 +29,10 @@ class Worker:
     def catch_up(self) -> None:
         """Bring the cache up to date."""
 
+    def prefill_s(self, cached_tokens: int, tokens: int) -> float:
+        """How long a prompt would take here by itself. Without timing, a nominal figure."""
+        return (tokens - cached_tokens) * 1e-5
+
     def would_read(self, request: Request, now_s: float) -> int:
         self.catch_up()
         return self.manager.would_read(request, now_s)

@@ -14,6 +14,7 @@ from kvsim.schema_errors import explain
 from kvsim.traces.draft import Draft, Naming
 from kvsim.traces.mooncake import BailianReader, MooncakeReader
 from kvsim.traces.native import NativeReader
+from kvsim.traces.vllm_run import MEASURED, WORKLOAD, VllmReader, add_measurements, run_file
 
 _FIX = "write one JSON object on each line"
 
@@ -31,6 +32,7 @@ class Reader(Protocol):
 # By a key that tells the format, in the order in which they are tried.
 READERS: dict[str, Callable[[Naming], Reader]] = {
     "arrival_s": NativeReader,
+    "input_toks": VllmReader,
     "parent_chat_id": BailianReader,
     "timestamp": MooncakeReader,
 }
@@ -38,6 +40,16 @@ READERS: dict[str, Callable[[Naming], Reader]] = {
 
 def read_file(path: str, naming: Naming, options: Options) -> tuple[list[Draft], list[str]]:
     """The requests in a trace, or in a file or folder of logs, and what the user should know."""
+    if file := run_file(path):
+        drafts, notes = read_trace(file, naming)
+        beside = os.path.join(os.path.dirname(file), MEASURED)
+        if (
+            os.path.basename(file) == WORKLOAD
+            and os.path.isfile(beside)
+            and not add_measurements(drafts, read_trace(beside, naming)[0])
+        ):
+            notes.append(f"{beside} has other requests than the workload, so it is not compared.")
+        return drafts, notes
     # A pipe can be read only once, and a file that is no log gets a trace's errors.
     real = os.path.expanduser(path)
     kind = format_of(path, options) if os.path.isfile(real) else "trace"

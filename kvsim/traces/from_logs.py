@@ -1,6 +1,7 @@
 """Logged calls as drafts of requests, so that any log can be replayed as a trace."""
 
 from collections.abc import Hashable, Sequence
+from pathlib import Path
 
 from kvsim.errors import InputError
 from kvsim.logs.call import Call, Log
@@ -39,9 +40,23 @@ def log_notes(log: Log) -> list[str]:
 def _request(call: Call, named: int, blocks: Blocks | int, marks: Sequence[Mark] | None) -> Request:
     tokens = max(call.prompt_tokens, named)
     breakpoints = None if marks is None else tuple(marks)
-    scope = (call.session, call.workspace, call.model)
+    # Claude Code gives a subagent its parent's session, but each has turns of its own.
+    session = (
+        f"{call.session} {Path(call.file).stem}"
+        if call.subagent and not call.token_blocks
+        else call.session
+    )
+    scope = (session, call.workspace, call.model)
     return Request(
-        call.line, call.start_s, tokens, call.output_tokens, named, blocks, breakpoints, *scope
+        call.line,
+        call.start_s,
+        tokens,
+        call.output_tokens,
+        named,
+        blocks,
+        breakpoints,
+        *scope,
+        think_s=call.think_s,
     )
 
 

@@ -37,6 +37,7 @@ class Row(Struct, forbid_unknown_fields=True, gc=False):
     session: str | int | None = None
     workspace: str | int | None = None
     model: str | None = None
+    think_s: Time | None = None
     meta: Raw = Raw()  # for the writer's own use
 
 
@@ -58,7 +59,7 @@ class NativeReader:
         request = draft.request
         request.session = None if row.session is None else str(row.session)
         request.workspace = None if row.workspace is None else str(row.workspace)
-        request.model = row.model
+        request.model, request.think_s = row.model, row.think_s
         return draft
 
     def _from_token_ids(self, row: Row, line: int) -> Draft:

@@ -7,12 +7,11 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from kvsim.request import NO_TTL, Kind
+from kvsim.request import NO_TTL, Kind, assumed_reply_s
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Draft
 from kvsim.traces.scenarios import SCENARIOS
 
-_SECONDS_PER_OUTPUT_TOKEN = 0.02  # how long a client waits for a reply before it goes on
 _COMPACT_AT_TOKENS = 120_000
 _SESSIONS_PER_DOCUMENT = 10
 
@@ -60,7 +59,7 @@ class _Session:
         draft = self.prompt.draft(0, round(self.now_s, 3), tokens, marks)
         draft.request.session = self._name if self.shape.session_ids else None
         self.say(reply, tokens)
-        self.now_s += 1 + tokens * _SECONDS_PER_OUTPUT_TOKEN
+        self.now_s += assumed_reply_s(tokens)
         return draft
 
     def pause(self) -> None:

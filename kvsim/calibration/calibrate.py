@@ -1,0 +1,53 @@
+"""`kvsim.calibrate`: writes a file of measured rates, which a config can name."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+from kvsim.config.calibration import Calibration, read_calibration
+from kvsim.errors import InputError
+
+
+def calibrate(
+    out: str | os.PathLike[str] | None = None,
+    *,
+    profile: str | os.PathLike[str] | None = None,
+    disk: str | os.PathLike[str] | None = None,
+    device: str | None = None,
+    model: str | None = None,
+    size: str = "4GB",
+    seconds: float = 5.0,
+    progress: Callable[[int, int], None] | None = None,
+) -> Calibration:
+    """Measure the disk under the folder `disk`, host memory, the GPU, and a model if one is named.
+
+    The disk is kept busy for `seconds`, within a file of `size`. Drives are faster in short
+    bursts, so choose both like the real load. The result is also written to `out`, if given.
+    With `profile`, a folder of operator timings, nothing is measured, and `device` names a preset.
+    """
+    if out is not None:
+        _check_target(Path(out).expanduser())
+    if profile is not None:
+        from kvsim.calibration.profile import from_profile
+
+        calibration = from_profile(Path(profile).expanduser(), model, device)
+    else:
+        from kvsim.calibration.machine import measure_machine
+
+        calibration = measure_machine(disk, device, model, size, seconds, progress)
+    if out is not None:
+        Path(out).expanduser().write_text(calibration.to_json() + "\n")
+    return calibration
+
+
+def _check_target(path: Path) -> None:
+    """Before the work, not after it. Only an earlier calibration may be replaced."""
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"{path}: cannot write in {path.parent}; choose another --out")
+    if path.exists() and (path.is_dir() or path.stat().st_size):
+        try:
+            read_calibration(str(path))
+        except ValueError:
+            raise InputError(
+                f"{path} exists, and is no calibration; choose another --out"
+            ) from None

@@ -1,0 +1,1 @@
+"""How large must each tier be, and how long its TTL?"""

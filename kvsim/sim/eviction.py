@@ -1,0 +1,57 @@
+"""Eviction policies other than LRU. A new one is a class and an entry in `POLICIES`."""
+
+from collections import Counter
+from collections.abc import Callable
+from math import log
+from typing import Protocol
+
+from kvsim.request import Request
+
+
+class Policy(Protocol):
+    def rank(self, request: Request, now_s: float) -> float:
+        """Called as a request is admitted. The lowest rank is evicted first; LRU's is `now_s`."""
+
+
+class LikelyReuse:
+    """LRU, with a head start for kinds of request that have more often been continued.
+
+    If the wait for a next turn is exponential, a prompt's worth falls by e in each mean wait, so
+    ranking by time + mean wait * log(chance) evicts the least worth first. Both are learnt as it
+    goes, for kinds made of the turn's number and the sizes of its new input and its output.
+    """
+
+    def __init__(self) -> None:
+        self._sent, self._continued = (
+            Counter[tuple[int, int, int]](),
+            Counter[tuple[int, int, int]](),
+        )
+        # By strand: the prompts that end on it and have not been continued, as (end, ...).
+        self._open: dict[int, list[tuple[int, float, int, tuple[int, int, int]]]] = {}
+        self._waits_s, self._waits = 0.0, 0
+
+    def rank(self, request: Request, now_s: float) -> float:
+        whole, turn, known, last = request.whole_tokens, 0, 0, None
+        for strand, start, end in request.path:
+            if start < whole:
+                last = strand
+                prompts = self._open.get(strand, [])
+                for earlier in [p for p in prompts if p[0] <= min(end, whole)]:
+                    prompts.remove(earlier)
+                    known, then_s, turn, kind = earlier
+                    self._continued[kind] += 1
+                    self._waits_s += now_s - then_s
+                    self._waits += 1
+        kind = (
+            min(turn, 3),
+            (whole - known).bit_length() // 2,
+            request.output_tokens.bit_length() // 3,
+        )
+        self._sent[kind] += 1
+        if last is not None:
+            self._open.setdefault(last, []).append((whole, now_s, turn + 1, kind))
+        chance = (self._continued[kind] + 1) / (self._sent[kind] + 3)
+        return now_s + self._waits_s / (self._waits or 1) * log(chance)
+
+
+POLICIES: dict[str, Callable[[], Policy] | None] = {"lru": None, "likely_reuse": LikelyReuse}
