@@ -27,7 +27,9 @@ def test_presets_have_the_published_sizes(name, parameters, kv_bytes):
 def test_auto_capacity_leaves_room_for_weights_and_working_space():
     model = Model("", **presets.table("models")["llama-3.1-8b"])
     gpu = Gpu("", **presets.table("gpus")["h100"])
-    assert free_kv_bytes(model, gpu, 1, 8192) == pytest.approx(85e9 * 0.9 - 16.06e9 - 2e9, rel=0.01)
+    assert free_kv_bytes(model, gpu, 1, 8192, 256) == pytest.approx(
+        85e9 * 0.9 - 16.06e9 - 2e9, rel=0.01
+    )
 
 
 def test_prefill_time_follows_the_arithmetic_with_attention_quadratic(run_rows):

@@ -11,7 +11,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
 from kvsim.errors import printable
@@ -93,7 +93,10 @@ def label_ticks(axis: Axis, metric: str) -> None:
     axis.set_major_formatter(FuncFormatter(write))
     if axis.get_scale() == "log":
         low, high = sorted(axis.get_view_interval())
-        axis.set_major_locator(LogLocator(subs=(1,) if high > 100 * low else (1, 2, 5), numticks=6))
+        subs = (1,) if high > 100 * low else (1, 2, 5)
+        axis.set_major_locator(
+            LogLocator(subs=subs, numticks=6) if high > 5 * low else MaxNLocator(4)
+        )
         axis.set_minor_formatter(NullFormatter())
 
 

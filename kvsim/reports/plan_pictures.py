@@ -21,6 +21,7 @@ def capacity_curve(plan: Plan) -> Picture:
             *([p[key] for p in bound] for key in ("capacity_bytes", "clairvoyant_hit_rate")),
             "s",
             color=COLOURS[1],
+            clip_on=False,
             label="clairvoyant bound",
         )
         _curve(

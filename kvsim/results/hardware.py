@@ -45,5 +45,5 @@ def add_wear(tiers: dict[str, Any], setup: Setup, duration_s: float) -> Iterator
             each = format_bytes(daily / tier["devices"])
             yield (
                 f"At this rate each {spec.name} device is written {each} a day: {fills:,.1f} times "
-                f"its capacity, against an endurance of {spec.endurance:g}."
+                f"its capacity, against an endurance of {spec.endurance:g} times."
             )

@@ -19,7 +19,10 @@ class LikelyReuse:
     If the wait for a next turn is exponential, a prompt's worth falls by e in each mean wait, so
     ranking by time + mean wait * log(chance) evicts the least worth first. Both are learnt as it
     goes, for kinds made of the turn's number and the sizes of its new input and its output.
+    The output's size is known by the time that the request's blocks can be evicted.
     """
+
+    _HEAD_START = 2.0  # real waits are seldom very short, which favours a longer one
 
     def __init__(self) -> None:
         self._sent, self._continued = (
@@ -51,7 +54,7 @@ class LikelyReuse:
         if last is not None:
             self._open.setdefault(last, []).append((whole, now_s, turn + 1, kind))
         chance = (self._continued[kind] + 1) / (self._sent[kind] + 3)
-        return now_s + self._waits_s / (self._waits or 1) * log(chance)
+        return now_s + self._HEAD_START * self._waits_s / (self._waits or 1) * log(chance)
 
 
 POLICIES: dict[str, Callable[[], Policy] | None] = {"lru": None, "likely_reuse": LikelyReuse}

@@ -118,10 +118,11 @@ class Soonest:
     """Sees every cache, and picks the worker whose prefills, this one's included, would end first.
 
     Computing also delays those who come later, so a request's own prefill counts several times.
+    The weights were chosen on the first half of the Mooncake conversation trace.
     """
 
-    _OWN_WEIGHT = 2.0
-    _LOAD_S = 2e-6  # for each token in progress, which slows every step and takes up the cache
+    _OWN_WEIGHT = 4.0
+    _LOAD_S = 5e-7  # for each token in progress, which slows every step and takes up the cache
 
     def __init__(self, spec: RouterSpec, workers: Sequence[Worker], history: History) -> None:
         self._workers = workers
