@@ -31,7 +31,7 @@ def main() -> None:
     arguments = parser.parse_args()
     print("Hit rate, and the mean and p99 time to first token\n")
     print(
-        f"| Trace, workers | {' | '.join(map(', '.join, POLICIES))} | Bound |\n|---|---|---|---|---|"
+        f"| Trace, fleet | {' | '.join(map(', '.join, POLICIES))} | Bound |\n|---|---|---|---|---|"
     )
     lines = arguments.mooncake.read_text().splitlines(keepends=True)
     with tempfile.TemporaryDirectory() as folder:

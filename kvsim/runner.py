@@ -85,7 +85,9 @@ def simulate(
     if setup.step_time and (real_s := measured_times_s(replay.records.requests)):
         totals |= comparison(totals, real_s, totals["warmup_requests"])
         times_s |= {f"measured_{name}": column for name, column in real_s.items()}
-    return Result(totals, replay.records, times_s, replay.sampler.samples, setup)
+    result = Result(totals, replay.records, times_s, replay.sampler.samples, setup)
+    replay.release()
+    return result
 
 
 def _summarise(

@@ -121,3 +121,12 @@ def test_the_annotated_file_shows_the_real_defaults():
 def test_every_pair_of_presets_runs(run_rows, gpu, model, gpus):
     result = run_rows([mooncake_row(0, [1], output=9)], gpu=gpu, model=model, gpus_per_worker=gpus)
     assert 0.003 < result.summary["tpot_s"]["mean"] < 0.05
+
+
+def test_aliases_past_the_limit_are_refused(tmp_path):
+    text = "sweep:\n workers:\n - &v0 [1]\n" + "".join(
+        f" - &v{n + 1} [{', '.join([f'*v{n}'] * 9)}]\n" for n in range(12)
+    )
+    (tmp_path / "c.yaml").write_text(text)
+    with pytest.raises(kvsim.InputError, match="aliases make over"):
+        kvsim.run(tmp_path / "c.yaml")

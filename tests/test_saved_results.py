@@ -59,6 +59,14 @@ def test_names_stay_text_in_csv(write_trace, tmp_path):
     assert list(kvsim.load(tmp_path).requests["session"]) == names
 
 
+@pytest.mark.parametrize(("kind", "heading"), [("audit", "Why it missed"), ("plan", "Set-ups")])
+def test_audits_and_plans_of_format_1_open_whole(tmp_path, kind, heading):
+    with tarfile.open(ROOT / "tests" / "formats" / f"{kind}-1.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert f"<h2>{heading}</h2>" in kvsim.report(tmp_path).read_text()
+    assert kind == "plan" or list(kvsim.load_audit(tmp_path).misses["cause"]) == ["expired"]
+
+
 def test_results_of_format_1_open_whole(tmp_path):
     with tarfile.open(ROOT / "tests" / "formats" / "results-1.tar.gz") as archive:
         archive.extractall(tmp_path, filter="data")

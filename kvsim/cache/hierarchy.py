@@ -15,6 +15,7 @@ class Cache:
         self.tiers = tiers
         self.vram = tiers[0]
         self.lower = tiers[1:]
+        self._longest_ttl_s = max(tier.ttl_s for tier in tiers)
 
     def depth(self, path: Path) -> int:
         """How many leading tokens of `path` some tier holds."""
@@ -47,5 +48,4 @@ class Cache:
 
     def lifetime_s(self, ttl_s: float) -> float:
         """How long an idle block under a breakpoint TTL stays in some tier, given room."""
-        tiers = self.tiers if ttl_s > SHORT_TTL_S else self.tiers[:1]
-        return min(ttl_s, max(tier.ttl_s for tier in tiers))
+        return min(ttl_s, self._longest_ttl_s if ttl_s > SHORT_TTL_S else self.vram.ttl_s)

@@ -160,9 +160,9 @@ class Tier:
                 pins.remove(old)
             if new > start:
                 insort(pins, new)
-            if pins[-1] != before:
-                self.pinned_pages += -before // page - -pins[-1] // page
-                if holding.ticket is None:
+            if (after := pins[-1]) != before:
+                self.pinned_pages += -before // page - -after // page
+                if holding.ticket is None and after < holding.end:
                     self._enqueue(holding)
 
     def reserve(self, pages: int) -> None:

@@ -135,6 +135,8 @@ def check_fit(trace: Trace, setup: Setup) -> None:
         line, tokens = min(needs)
         largest = ceil(max(tokens for _, tokens in needs) / setup.page_tokens) * setup.page_tokens
         place = f"{trace.name} request {line}" if trace.generated else f"{trace.name}:{line}"
+        if os.path.isdir(trace.name):
+            place = f"{trace.name}, at line {line} of one of its files"
         raise InputError(
             f"{place}: the request needs KV memory for {tokens:,} tokens, but a worker's VRAM "
             f"holds {room:,.0f} ({len(needs):,} of {len(trace.requests):,} requests are too "

@@ -8,6 +8,8 @@ from kvsim.cache.moves import Read, Stamp
 from kvsim.request import Mark, Request
 from kvsim.rules.base import Rules
 
+_NONE_MISSED: dict[str, int] = {}
+
 
 class Lease(Struct, gc=False):
     """One admission of a request. A preempted request gets a new lease when it resumes."""
@@ -25,3 +27,8 @@ class Lease(Struct, gc=False):
     pinned_tokens: int
     missed_tokens: dict[str, int]
     published: bool = False
+
+    def retire(self) -> None:
+        """Drop the counts, once they are recorded. The history may keep the lease for long."""
+        self.breakpoints = self.reads = ()
+        self.missed_tokens = _NONE_MISSED

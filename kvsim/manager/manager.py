@@ -87,7 +87,8 @@ class Manager:
         if read and rules.parameters.mechanism == "entries":
             for end in (read, *(end for end, _ in marks if end < read)):
                 ledger.renew(path, end, now_s)
-        self.cache.renew_copies(path, stored, stamp)
+        if self.cache.lower:
+            self.cache.renew_copies(path, stored, stamp)
         vram.move_pin(path, 0, pinned)
         vram.reserve(vram.pages(tokens) - vram.pages(pinned))
         return lease

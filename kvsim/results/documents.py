@@ -25,7 +25,9 @@ def save_document(folder: Folder, name: str, summary: dict[str, Any]) -> None:
 
     data = msgspec.json.encode({f"kvsim_{Path(name).stem}": FORMAT_VERSION, **summary})
     for other in _OTHER_RESULTS:  # the caller has been told to replace them
-        Path(folder, other).expanduser().unlink(missing_ok=True)
+        if (path := Path(folder, other).expanduser()).exists():
+            path.unlink()
+            path.with_name("report.html").unlink(missing_ok=True)
     write_bytes(Path(folder, name).expanduser(), msgspec.json.format(data))
 
 

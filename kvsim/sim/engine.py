@@ -158,9 +158,12 @@ class Engine(Worker):
         while waiting and len(self._running) < self._max_sequences:
             job = waiting[0]
             tokens = job.request.prompt_tokens + job.generated_tokens
-            free_pages = vram.free_pages() - self._decoders.growth_pages(1)
-            if not manager.fits(job.request, tokens, free_pages):
-                break
+            free_pages = vram.free_pages()
+            # No decode grows by more than a page, which spares most requests the exact count.
+            if vram.pages(tokens) > free_pages - self._decoders.count:
+                free_pages -= self._decoders.growth_pages(1)
+                if not manager.fits(job.request, tokens, free_pages):
+                    break
             waiting.popleft()
             visible, cause = None if job.usage else job.visible_tokens, "in_flight"
             if self._loads_if_sooner and (held := self._sooner_computed(job, visible, now_s)) >= 0:

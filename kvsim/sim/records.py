@@ -50,6 +50,7 @@ class Records:
             for end, ttl_s in lease.write_marks:
                 self.writes[ttl_s][row] = end - start
                 start = end
+        lease.retire()
 
     def times_s(self) -> dict[str, list[Any]]:
         """The wait includes loads. A request with under two output tokens has no `tpot_s`."""

@@ -58,6 +58,15 @@ class Replay:
         self._env.run(until=self._done)
         self.sampler.take()
 
+    def release(self) -> None:
+        """Free the fleet. Its parts refer to each other, so they would wait for the
+        garbage collector, which is slow, and paused during a search.
+        """
+        keepers = (keeper for level in self.keepers for keeper in level)
+        parts = [*keepers, *self.workers, *(worker.manager for worker in self.workers)]
+        for part in (*parts, self._arrivals, self.sampler, self):
+            vars(part).clear()
+
     def _build_tiers(self, setup: Setup) -> list[list[Keeper]]:
         levels: list[list[Keeper]] = []
         for spec in reversed(setup.tiers):

@@ -130,8 +130,12 @@ class Soonest:
 
     def route(self, request: Request, now_s: float) -> int:
         costs = []
+        owns_s: dict[int, float] = {}  # by resident tokens, which most workers have in common
         for number, worker in enumerate(self._workers):
-            own_s = worker.prefill_s(worker.would_read(request, now_s), request.prompt_tokens)
+            worker.catch_up()
+            if (own_s := owns_s.get(depth := worker.cache.depth(request.path))) is None:
+                read = worker.would_read(request, now_s)
+                own_s = owns_s[depth] = worker.prefill_s(read, request.prompt_tokens)
             start_s = max(self._busy_until_s[number], now_s)
             cost_s = start_s + self._OWN_WEIGHT * own_s + self._LOAD_S * worker.load_tokens
             costs.append((cost_s, self._busy_until_s[number], number, start_s + own_s))

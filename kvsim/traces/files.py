@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Protocol
 
 import msgspec
@@ -10,6 +11,7 @@ import msgspec
 from kvsim.errors import InputError
 from kvsim.logs.call import Options
 from kvsim.logs.files import format_of, opened, read_logs
+from kvsim.logs.lines import MOST_LINE_BYTES
 from kvsim.schema_errors import explain
 from kvsim.traces.draft import Draft, Naming
 from kvsim.traces.mooncake import BailianReader, MooncakeReader
@@ -69,13 +71,16 @@ def read_file(path: str, naming: Naming, options: Options) -> tuple[list[Draft],
 
 def read_trace(path: str, naming: Naming) -> tuple[list[Draft], list[str]]:
     with opened(path) as file:
-        return _read_rows(path, io.TextIOWrapper(file, "utf-8-sig"), naming)
+        text = io.TextIOWrapper(file, "utf-8-sig")
+        return _read_rows(path, iter(partial(text.readline, MOST_LINE_BYTES), ""), naming)
 
 
 def _read_rows(path: str, lines: Iterable[str], naming: Naming) -> tuple[list[Draft], list[str]]:
     drafts = []
     reader = None
     for line, text in enumerate(lines, 1):
+        if len(text) == MOST_LINE_BYTES:
+            raise InputError(f"{path}:{line}: the line is over 256 MiB; {_FIX}")
         if text.isspace() or text.startswith(("#", "//")):
             continue
         try:
