@@ -118,7 +118,9 @@ class Replayer:
 
     def _usage(self, *ends: list[int]) -> Usage:
         """From where reads, 1-hour writes and all writes end. An estimate can pass the total."""
-        read, for_1h, stored = np.minimum(np.maximum.accumulate(np.array(ends)), self._prompts)
+        read, for_1h, stored = (np.minimum(np.fromiter(e, np.int64), self._prompts) for e in ends)
+        for_1h = np.maximum(for_1h, read)
+        stored = np.maximum(stored, for_1h)
         return columns(self._prompts - stored, stored - for_1h, for_1h - read, read, self._outputs)
 
 

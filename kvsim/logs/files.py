@@ -20,7 +20,7 @@ _SIGNS = {
     "claude_code.ClaudeCodeReader": rb'"(parentUuid|leafUuid|sessionId|isSidechain)"\s*:'
     rb'|"type"\s*:\s*"file-history-snapshot"|"type"\s*:\s*"assistant"',
     "codex.CodexReader": rb'"type"\s*:\s*"(session_meta|event_msg|turn_context|response_item)"',
-    "weka.WekaReader": rb'"(block_size|hash_id_scope)"\s*:',
+    "weka.WekaReader": rb'"(hash_ids|hash_id_scope)"\s*:',
     "bodies.BodyReader": rb'"(request|messages|instructions|input|system|max_tokens)"\s*:',
 }
 
@@ -33,10 +33,10 @@ class Reader(Protocol):
 
 
 @contextmanager
-def opened(path: str, buffer_bytes: int = 1 << 20) -> Iterator[IO[bytes]]:
+def opened(path: str) -> Iterator[IO[bytes]]:
     """A file's bytes. Any fault in reading it becomes an error that names it."""
     try:
-        with open(os.path.expanduser(path), "rb", buffer_bytes) as file:
+        with open(os.path.expanduser(path), "rb", _HEAD_BYTES) as file:
             zipped = path.lower().endswith(".gz")
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if zipped else file
     except UnicodeDecodeError:
@@ -53,7 +53,7 @@ def opened(path: str, buffer_bytes: int = 1 << 20) -> Iterator[IO[bytes]]:
 
 def format_of(path: str, options: Options) -> str | None:
     """A key of `_SIGNS` or the CSV reader's name; "empty"; or None if it is nothing known."""
-    with opened(path, _HEAD_BYTES) as file:
+    with opened(path) as file:
         head = file.read(_HEAD_BYTES).removeprefix(b"\xef\xbb\xbf")
         while head.lstrip().startswith((b"#", b"//")):
             head = head.lstrip().partition(b"\n")[2]
@@ -76,6 +76,7 @@ def list_files(paths: Sequence[str]) -> list[tuple[str, bool]]:
     """Each file once, and whether it was named rather than found in a folder."""
     files: dict[str, tuple[str, bool]] = {}
     for given in map(os.path.expanduser, paths):
+        root = os.path.realpath(given)
         found = [] if os.path.isdir(given) else [given]
         for folder, _, names in os.walk(given):
             wanted = [
@@ -83,7 +84,7 @@ def list_files(paths: Sequence[str]) -> list[tuple[str, bool]]:
             ]
             found += [os.path.join(folder, name) for name in wanted]
         for path in sorted(found):
-            files.setdefault(os.path.realpath(path), (path, path == given))
+            files.setdefault(root + path.removeprefix(given.rstrip(os.sep)), (path, path == given))
     return list(files.values())
 
 

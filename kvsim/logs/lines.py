@@ -20,7 +20,7 @@ def decoded_lines(
 ) -> Iterator[tuple[int, T]]:
     """A file that is one JSON array is read whole, and its items count as lines."""
     lines: Iterable[bytes] = iter(partial(file.readline, MOST_LINE_BYTES), b"")
-    if file.peek(1).lstrip(b"\xef\xbb\xbf \r\n").startswith(b"["):  # type: ignore[attr-defined]
+    if file.peek(1)[:64].lstrip(b"\xef\xbb\xbf \r\n").startswith(b"["):  # type: ignore[attr-defined]
         data = file.read().removeprefix(b"\xef\xbb\xbf")
         lines = map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw]))
     for number, text in enumerate(lines, 1):
@@ -38,7 +38,7 @@ def decoded_lines(
 
 
 def _fault(error: Exception) -> str:
-    return str(error) if isinstance(error, msgspec.ValidationError) else "not JSON"
+    return str(error) if isinstance(error, msgspec.ValidationError) else "not one whole JSON object"
 
 
 def epoch_s(moment: datetime | float) -> float:

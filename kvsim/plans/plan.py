@@ -83,7 +83,7 @@ def _curves(trace: Trace, setup: Setup) -> dict[str, Any]:
     workers, capacities, curves = _measure(trace, setup)
     total, span_s = curves.prompt_tokens, trace.requests[-1].arrival_s / setup.rate
     if not total:
-        raise InputError("warmup: it leaves no prompt tokens to count; make it shorter")
+        raise InputError(f"{trace.name}: no prompt tokens are left to count after the warmup")
     shown = max(_FEWEST_POINTS, 1 + sum(pages < curves.most_pages for pages in capacities))
     tokens = [pages * setup.page_tokens for pages in capacities[:shown]]
     # The bound needs a pass for each capacity, so it is taken at the powers of two.

@@ -67,7 +67,8 @@ def drawing(
 
 def legend(axes: Axes, title: str | None = None) -> None:
     """Beside the plot, where it hides nothing."""
-    axes.legend(title=title, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left")
+    if axes.get_legend_handles_labels()[0]:
+        axes.legend(title=title, loc="upper left", bbox_to_anchor=(1.01, 1), alignment="left")
 
 
 def stack(axes: Axes, parts: Sequence[tuple[NDArray[Any], str, str]]) -> None:
