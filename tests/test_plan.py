@@ -112,3 +112,14 @@ def test_a_plans_page_leads_with_the_choice(planned):
         assert_legible(picture(kvsim.load_plan(folder)))
     with opened(kvsim.report(folder)) as page:
         assert page.find_element("tag name", "h1").text == plan.findings()[0]
+
+
+def test_with_vram_alone_workers_are_added_until_they_hold_enough():
+    settings = {"trace": "chat", "trace.sessions": 300, "trace.duration": "10m", "workers": 1}
+    tiers = {"vram": {"capacity": "30k tokens"}, "ssd": None}
+    best = kvsim.plan(settings, tiers=tiers, targets={"hit_rate": 0.8}).summary["best"]
+    fewer = best["settings"] | {"workers": best["settings"]["workers"] - 1}
+    assert (
+        best["hit_rate"] >= 0.8 > kvsim.run(settings, {"tiers": tiers}, fewer).summary["hit_rate"]
+    )
+    assert best["settings"]["workers"] > 3

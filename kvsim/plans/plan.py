@@ -162,7 +162,7 @@ def _choose(
 
     def tiers(workers: int) -> list[dict[str, Any]]:
         if len(setup.tiers) == 1:
-            return [{}]
+            return [{}, {ttl_key: _ttl(max(longest_s, tier.ttl_s))}]
         capacities, found = curves(workers)
         points = list(zip(capacities, found.by_capacity, strict=True))
         # Smaller than VRAM it adds nothing; and a replay reads no more than the curve says.

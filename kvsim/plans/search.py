@@ -98,6 +98,17 @@ class Searcher:
         fewest = (
             too_few + 1 + bisect_left(counts, True, key=lambda n: self._fast_enough(roomiest(n)))
         )
+        # More workers also bring more VRAM, which can be what the hit rate lacks.
+        too_few = workers = fewest
+        while not (trial := roomiest(workers)).meets_targets and workers < _MOST_WORKERS:
+            too_few, workers = workers, 2 * workers
+            if roomiest(workers).hit_rate < trial.hit_rate + 0.001:
+                break
+        if workers > fewest and roomiest(workers).meets_targets:
+            counts = range(too_few + 1, workers)
+            fewest = (
+                too_few + 1 + bisect_left(counts, True, key=lambda n: roomiest(n).meets_targets)
+            )
         found = []
         for count in range(fewest, fewest + 1 + _RUNNERS_UP):
             if roomiest(count).meets_targets:

@@ -11,6 +11,7 @@ from kvsim.sim.setup import Setup
 
 # For requests that name no model. These have long been Claude Sonnet's.
 _ASSUMED = Rates.usual(3.0, 15.0)
+_ASSUMED_BASIS = "an assumed $3 in, $3.75 or $6 to write for 5m or 1h, and $15 out per million"
 
 
 def cost(
@@ -39,7 +40,7 @@ def cost(
         if rows
         else None,
         "unpriced_models": unpriced,
-    }, "an assumed $3 in and $15 out per million tokens" if assumed else prices.basis
+    }, _ASSUMED_BASIS if assumed else prices.basis
 
 
 def _usage(records: Records, rows: list[int] | range, setup: Setup) -> Usage:
