@@ -186,3 +186,13 @@ def test_a_bad_option_is_named(tmp_path, options, message):
 def test_kv_of_another_length_dtype_or_shape_is_refused(tmp_path, kv):
     with open_store(tmp_path) as store, pytest.raises(InputError, match="2 layers"):
         store.put([1] * 8, kv)
+
+
+def test_staging_buffers_made_in_inference_mode_work_outside_it(tmp_path):
+    with open_store(tmp_path) as store:
+        store._stack.pool.staged = True  # as on a GPU
+        for name, inference in enumerate([True, False]):
+            with torch.inference_mode(inference):
+                put(store, prompt(name, 8))
+                store.offload()
+                assert get(store, prompt(name, 8)) == (8, "ssd")

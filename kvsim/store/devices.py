@@ -43,6 +43,7 @@ def memory_bytes(device: torch.device) -> tuple[int, int]:
     return torch.cuda.mem_get_info(device)
 
 
+@torch.inference_mode(False)  # or it could be written only in that mode
 def host_memory(size_bytes: int, peer: torch.device) -> Tensor:
     """Bytes that direct I/O can use, pinned if they will be copied to and from a GPU `peer`.
 
@@ -56,9 +57,8 @@ def host_memory(size_bytes: int, peer: torch.device) -> Tensor:
     memory = torch.from_numpy(array).zero_()
     if peer != CPU:
         runtime, portable = torch.cuda.cudart(), 1  # type: ignore[no-untyped-call]
-        torch.cuda.check_error(
-            int(runtime.cudaHostRegister(memory.data_ptr(), len(array), portable))
-        )
+        if status := int(runtime.cudaHostRegister(memory.data_ptr(), len(array), portable)):
+            raise InputError(f"CUDA error {status} while pinning host memory; choose less of it")
         weakref.finalize(array, runtime.cudaHostUnregister, memory.data_ptr())
     return memory[:size_bytes]
 
