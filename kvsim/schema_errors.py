@@ -59,7 +59,7 @@ def read_json(path: str, schema: type[T], fix: str) -> T:
 
 
 def _field_names(node: inspect.Type) -> list[str]:
-    return [field.name for field in getattr(node, "fields", ())]
+    return [field.encode_name for field in getattr(node, "fields", ())]
 
 
 def _in_words(types: re.Match[str]) -> str:
@@ -79,4 +79,4 @@ def _node_at(node: inspect.Type, keys: list[str]) -> inspect.Type:
         return node
     if not keys:
         return structs[0]
-    return _node_at(next(f.type for f in structs[0].fields if f.name == keys[0]), keys[1:])
+    return _node_at(next(f.type for f in structs[0].fields if f.encode_name == keys[0]), keys[1:])

@@ -157,3 +157,11 @@ def test_a_saved_audit_has_its_tables_pictures_and_page(write_trace, tmp_path):
         assert name in page.find_element("tag name", "body").text
     with pytest.raises(kvsim.InputError, match="--overwrite"):
         kvsim.audit(tmp_path / "trace.jsonl", out=tmp_path / "out")
+
+
+def test_a_weka_trace_with_a_bad_size_names_it(write_trace):
+    path = write_trace(
+        [{"id": "a", "block_size": 64, "requests": [{"t": 0, "in": "x", "hash_ids": []}]}]
+    )
+    with pytest.raises(kvsim.InputError, match=r"requests\[0\]\.in: expected a whole number"):
+        kvsim.audit(path)

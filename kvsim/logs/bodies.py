@@ -68,7 +68,7 @@ class BodyReader:
 
     def _add(self, path: str, number: int, row: _Row, body: Body) -> None:
         response = row.response or _Response()
-        model = row.model or response.model or body.get("model")
+        model = row.model or response.model or msgspec.convert(body, _Response).model
         counters = row.usage or response.usage
         usage = counters.counters() if counters else None
         usage = usage if usage and usage.prompt else None
