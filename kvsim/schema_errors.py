@@ -58,6 +58,14 @@ def read_json(path: str, schema: type[T], fix: str) -> T:
         raise ValueError(f"{path}: not JSON; {fix}") from None
 
 
+def read_versioned_json(path: str, schema: type[T], fix: str, key: str, newest: int) -> T:
+    """As `read_json`, but first refuses a format version, under `key`, later than `newest`."""
+    version = read_json(path, dict, fix).get(key)
+    if isinstance(version, int) and version > newest:
+        raise ValueError(f"{path} has format version {version}; upgrade kvsim to read it")
+    return read_json(path, schema, fix)
+
+
 def _field_names(node: inspect.Type) -> list[str]:
     return [field.encode_name for field in getattr(node, "fields", ())]
 

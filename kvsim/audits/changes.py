@@ -7,7 +7,7 @@ from kvsim.logs.blocks import PIECE_BYTES, Block
 from kvsim.logs.call import Call
 from kvsim.prefix.tree import shared_depth
 
-_LEVELS = {"tool": "tools", "system": "system prompt"}
+_LEVELS = ("tool", "system")
 
 
 def add_changes(reaches: Sequence[Reach]) -> None:

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from kvsim.models import Gpu, Rate
-from kvsim.schema_errors import read_json
+from kvsim.schema_errors import read_versioned_json
 from kvsim.sim.step_time import StepTime
 
 FORMAT_VERSION = 1
@@ -52,7 +52,5 @@ class Calibration(Struct, frozen=True):
 def read_calibration(path: str) -> Calibration:
     """Raises ValueError with the fault and its fix."""
     fix = "give a file that `kvsim calibrate` wrote"
-    version = read_json(os.path.expanduser(path), dict, fix).get("kvsim_calibration")
-    if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}; upgrade kvsim to read it")
-    return read_json(os.path.expanduser(path), Calibration, fix)
+    path = os.path.expanduser(path)
+    return read_versioned_json(path, Calibration, fix, "kvsim_calibration", FORMAT_VERSION)

@@ -9,7 +9,7 @@ import msgspec
 
 from kvsim.live.mover import Mover
 from kvsim.live.sizing import Room
-from kvsim.sim.device import latency_s, transfer_s
+from kvsim.sim.device import move_s
 from kvsim.sim.records import Records
 from kvsim.sim.replay import Replay
 from kvsim.sim.setup import Setup
@@ -92,5 +92,5 @@ def _alone_s(tokens: int, reads: Sequence[int], setup: Setup) -> float | None:
     time_s = setup.step_time.prefill_s(sum(reads), tokens, setup.max_batch_tokens)
     for source, read in zip(setup.tiers[1:], reads[1:], strict=True):
         if size_bytes := read * setup.page_bytes // setup.page_tokens:
-            time_s += latency_s(source, vram) + transfer_s(size_bytes, source, vram)
+            time_s += move_s(size_bytes, source, vram)
     return time_s

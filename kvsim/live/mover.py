@@ -10,7 +10,7 @@ from kvsim.cache.moves import Read, Spill
 from kvsim.live.sources import Source
 from kvsim.manager.lease import Lease
 from kvsim.prefix.tree import Path
-from kvsim.sim.device import latency_s, transfer_s
+from kvsim.sim.device import move_s
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.replay import Replay
 from kvsim.sim.setup import Setup, TierSpec
@@ -107,6 +107,4 @@ class Mover:
             traffic.transfers += 1
             traffic.size_bytes += size_bytes
             traffic.measured_s += elapsed_s
-            traffic.simulated_s += latency_s(source, target) + transfer_s(
-                size_bytes, source, target
-            )
+            traffic.simulated_s += move_s(size_bytes, source, target)

@@ -33,7 +33,6 @@ class PriceList:
     ) -> None:
         self.default_model = model
         self.discount = discount
-        self.is_own = bool(own)
         self._own = own
         self._platform = platform
         self.tariff = cache(self._find)

@@ -11,7 +11,7 @@ from kvsim.errors import InputError
 from kvsim.results.files import to_parquet, write_bytes
 from kvsim.results.identity import Point, code_hash
 from kvsim.results.points import point_columns
-from kvsim.schema_errors import read_json
+from kvsim.schema_errors import read_json, read_versioned_json
 from kvsim.version import __version__
 
 FORMAT_VERSION = 1
@@ -58,10 +58,7 @@ class ResultFolder:
         path = str(self.path / _MANIFEST)
         fix = "give a folder that `--out` made"
         try:
-            version = read_json(path, dict, fix).get("kvsim_results")
-            if isinstance(version, int) and version > FORMAT_VERSION:
-                raise ValueError(f"{path} has format version {version}; upgrade kvsim to read it")
-            return read_json(path, Manifest, fix)
+            return read_versioned_json(path, Manifest, fix, "kvsim_results", FORMAT_VERSION)
         except ValueError as error:
             raise InputError(str(error)) from None
 

@@ -17,6 +17,11 @@ def latency_s(source: TierSpec, target: TierSpec) -> float:
     return source.latency_s + target.latency_s
 
 
+def move_s(size_bytes: int, source: TierSpec, target: TierSpec) -> float:
+    """From start to arrival, on an idle device."""
+    return latency_s(source, target) + transfer_s(size_bytes, source, target)
+
+
 class Device:
     """Serves one transfer at a time. Loads go in order of arrival, and suspend any spill."""
 

@@ -11,7 +11,7 @@ from kvsim.cache.spill import SpillingTier
 from kvsim.cache.tier import Tier
 from kvsim.manager.lease import Lease
 from kvsim.sim.alarm import TIERS, Alarm, priority
-from kvsim.sim.device import Device, latency_s, transfer_s
+from kvsim.sim.device import Device, latency_s, move_s, transfer_s
 from kvsim.sim.setup import Setup, TierSpec
 
 
@@ -86,8 +86,7 @@ class Keeper:
         below = self.below
         assert below
         if below._device and spill.pages:
-            duration_s = transfer_s(spill.pages * self._setup.page_bytes, self.spec, below.spec)
-            duration_s += latency_s(self.spec, below.spec)
+            duration_s = move_s(spill.pages * self._setup.page_bytes, self.spec, below.spec)
             below._device.spill(duration_s, now_s, partial(self._sent, spill))
         else:
             self._land(spill, now_s)
