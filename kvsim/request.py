@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from kvsim.prefix.tree import Path
 
+MAX_TOKENS = 100_000_000
 MAX_BREAKPOINTS = 4
 SHORT_TTL_S = 300.0
 """Blocks under a breakpoint with this TTL, or less, stay out of the slower tiers."""
@@ -25,11 +26,15 @@ def assumed_reply_s(output_tokens: int) -> float:
     return 1 + output_tokens * 0.02
 
 
-class Blocks(Struct, frozen=True, gc=False):
-    """A prompt's content blocks: the token at which each ends, and what it is."""
+class Blocks(Struct, gc=False):
+    """A prompt's content blocks: the token at which each ends, and what it is.
+
+    The turns of a session may share these lists, since nothing reads past a prompt's end.
+    """
 
     ends: Sequence[int]
     kinds: Sequence[Kind]
+    contents: Sequence[bytes] = ()  # until the trace is assembled: a hash of each block alone
 
 
 class Request(Struct, gc=False):

@@ -15,8 +15,8 @@ from kvsim.errors import InputError
 from kvsim.results import notes, summary
 from kvsim.results.cost import cost
 from kvsim.results.hardware import add_wear, hardware
-from kvsim.results.measured import comparison, measured_times_s
 from kvsim.results.result import Result
+from kvsim.results.times import Times, measured_times, simulated_times
 from kvsim.sim.replay import Progress, Replay
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
@@ -76,32 +76,27 @@ def simulate(
 
         spec = LiveSpec(config.served_model, config.tensors.text == "model", config.devices.names)
         replay, measured = replay_live(setup, trace.requests, spec, progress)
-    times_s = replay.records.times_s()
-    if setup.step_time is None:
-        times_s = dict.fromkeys(times_s, [None] * len(trace.requests))
-    totals = _summarise(config, setup, trace, replay, times_s)
+    records = replay.records
+    times = simulated_times(records, timed=setup.step_time is not None)
+    totals = _summarise(config, setup, trace, replay, times)
     if measured:
         summary.add_measured(totals, measured)
-    if setup.step_time and (real_s := measured_times_s(replay.records.requests)):
-        totals |= comparison(totals, real_s, totals["warmup_requests"])
-        times_s |= {f"measured_{name}": column for name, column in real_s.items()}
-    result = Result(totals, replay.records, times_s, replay.sampler.samples, setup)
+    if setup.step_time and (real := measured_times(records)):
+        totals |= summary.comparison(totals, summary.latency(real, totals["warmup_requests"]))
+        times |= {f"measured_{name}": column for name, column in real.items()}
+    result = Result(totals, records, times, replay.sampler.samples, setup)
     replay.release()
     return result
 
 
 def _summarise(
-    config: Config, setup: Setup, trace: Trace, replay: Replay, times_s: dict[str, list[Any]]
+    config: Config, setup: Setup, trace: Trace, replay: Replay, times: Mapping[str, Times]
 ) -> dict[str, Any]:
     records, arrivals_s = replay.records, replay.records.arrivals_s
     if (first := bisect_left(arrivals_s, setup.warmup_s)) == len(arrivals_s):
         raise InputError("warmup: it leaves out every request; make it shorter")
     timed = setup.step_time is not None
-    overload = (
-        notes.overload(times_s["queue_s"][first:], arrivals_s[-1] - arrivals_s[first])
-        if timed
-        else None
-    )
+    overload = notes.overload(records, first)
     usage = summary.usage(records, first, setup)
     lost = notes.lost_spills(
         usage["missed_tokens"]["evicted"], replay.keepers[-1], setup.tiers[0].ttl_s
@@ -114,7 +109,7 @@ def _summarise(
     return {
         **usage,
         **dollars,
-        **summary.latency(times_s, first),
+        **summary.latency(times, first),
         "preemptions": sum(records.preemptions[first:]),
         **hardware(setup, usage["prompt_tokens"] + usage["output_tokens"], duration_s),
         "tiers": tiers,

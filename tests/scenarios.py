@@ -14,7 +14,7 @@ from kvsim.sim.setup import RouterSpec, Setup, TierSpec
 from kvsim.sim.step_time import StepTime
 from kvsim.traces.assemble import assemble
 from kvsim.traces.content import ContentPrompt
-from kvsim.traces.draft import Naming
+from kvsim.traces.draft import Naming, Reading
 
 
 @dataclass
@@ -115,7 +115,7 @@ def to_requests(prompts, setup):
         draft.request.workspace = prompt.workspace
         drafts.append(draft)
     naming = Naming(replies=setup.book[None].parameters.cache_output)
-    return assemble("scenario", drafts, naming).requests
+    return assemble("scenario", Reading(drafts), naming).requests
 
 
 def replay(prompts, setup):

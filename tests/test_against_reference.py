@@ -74,7 +74,7 @@ def test_miss_causes_sum_to_the_tokens_not_read():
         records = replay(*scenario(seed)).records
         for row, missed in enumerate(misses(records)):
             read = sum(column[row] for column in records.reads)
-            assert sum(missed.values()) == records.requests[row].prompt_tokens - read
+            assert sum(missed.values()) == records.requests.prompt_tokens[row] - read
             assert all(tokens > 0 for tokens in missed.values())
 
 
@@ -90,7 +90,8 @@ def test_a_cause_is_not_named_where_it_cannot_occur():
 def test_all_memory_is_released_at_the_end():
     for seed in SEEDS:
         for keeper in replay(*scenario(seed)).keepers[0]:
-            assert keeper.tier.pinned_pages == keeper.tier.reserved_pages == 0
+            assert keeper.tier.reserved_pages == 0
+            assert keeper.tier.free_pages == keeper.tier.capacity_pages
             assert 0 <= keeper.tier.used_pages <= keeper.tier.capacity_pages
 
 

@@ -83,7 +83,7 @@ def test_a_trace_without_breakpoints_says_why_nothing_was_cached(run_rows):
 @pytest.mark.parametrize(
     ("good", "bad", "message"),
     [
-        (ROWS[0], '{"timestamp": 1, "input_le', "truncated.*one JSON object on each line"),
+        (ROWS[0], '{"timestamp": 1, "input_le', "cut short; if the file is still being written"),
         (ROWS[0], "[1, 2]", "expected keys with values, got a list"),
         (ROWS[0], {"timestamp": 1}, "input_length is missing"),
         (ROWS[0], ROWS[0] | {"output_length": -1}, "output_length: expected a whole number >= 0"),

@@ -28,7 +28,7 @@ from kvsim.pricing.rates import Usage
 from kvsim.results.documents import check_out
 from kvsim.runner import collector_paused
 from kvsim.traces.assemble import assemble
-from kvsim.traces.draft import Draft, Naming
+from kvsim.traces.draft import Naming, Reading
 from kvsim.traces.files import read_trace
 from kvsim.traces.from_logs import log_drafts
 from kvsim.version import __version__
@@ -79,9 +79,9 @@ def _own_transcripts() -> list[str]:
 
 
 def _trace_log(path: str, block_tokens: int | None) -> Log:
-    drafts, notes = read_trace(path, Naming(block_tokens=block_tokens))
-    log = Log("trace", "hashes", dated=False, notes=notes)
-    for r in assemble(path, drafts, Naming()).requests:
+    trace = assemble(path, read_trace(path, Naming(block_tokens=block_tokens)), Naming())
+    log = Log("trace", "hashes", dated=False, notes=[*trace.notes])
+    for r in trace.requests:
         times_s = (r.arrival_s, r.arrival_s + ANSWER_DELAY_S)
         call = Call(
             path, r.line, r.model, r.session, *times_s, r.prompt_tokens, r.output_tokens, None
@@ -109,10 +109,9 @@ def _reaches(log: Log, providers: Providers) -> list[Reach]:
     if log.shows in ("turns", "counters"):
         return reach_of_turns(log, providers)
     if log.calls[0].request is None:
-        drafts: list[Draft] = log_drafts(log)
-        assemble(log.name, drafts, Naming())
-        for call, draft in zip(log.calls, drafts, strict=True):
-            call.request = draft.request
+        trace = assemble(log.name, Reading(log_drafts(log)), Naming())
+        for call, request in zip(log.calls, trace.requests, strict=True):
+            call.request = request
     reaches = reach_of_prompts(log.calls, providers)
     add_changes(reaches)
     return reaches

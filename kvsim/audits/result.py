@@ -48,7 +48,7 @@ class Audit:
 
         path = Path(folder).expanduser()
         for name in _TABLES:
-            write_bytes(path / f"{name}.parquet", to_parquet(self._columns(name)))
+            write_bytes(path / f"{name}.parquet", to_parquet([self._columns(name)]))
         save_document(folder, SUMMARY_NAME, self.summary)
 
     def to_csv(self, folder: str | os.PathLike[str]) -> None:

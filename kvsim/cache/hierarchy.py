@@ -25,20 +25,16 @@ class Cache:
                 depth = held
         return depth
 
-    def read(self, path: Path, depth: int) -> tuple[list[Read], list[Mark]]:
-        """Where the first `depth` tokens come from, and the TTLs that they were written under."""
-        reads: list[Read] = []
+    def loads(self, path: Path, start: int, depth: int) -> tuple[list[Read], list[Mark]]:
+        """Where the tokens from `start` to `depth` lie below VRAM, and the TTLs that they have."""
+        loads: list[Read] = []
         marks: list[Mark] = []
-        start = 0
-        for level, tier in enumerate(self.tiers):
-            if start == depth:
-                break
-            end = min(tier.depth(path), depth)
-            if end > start:
-                reads.append(Read(level, start, end))
+        for level, tier in enumerate(self.lower, 1):
+            if start < (end := min(tier.depth(path), depth)):
+                loads.append(Read(level, start, end))
                 marks += tier.marks(path, end)
                 start = end
-        return reads, marks
+        return loads, marks
 
     def renew_copies(self, path: Path, depth: int, stamp: Stamp) -> None:
         """Renew what the lower tiers hold of the first `depth` tokens."""

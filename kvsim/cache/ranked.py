@@ -1,8 +1,8 @@
 """Eviction by a policy's ranks, in place of least recent use."""
 
-from collections.abc import Mapping
-from heapq import heappop, heappush
-from math import inf
+from collections.abc import Sequence
+from heapq import heapify, heappop, heappush
+from math import inf, isnan
 from typing import Any
 
 from kvsim.cache import stairs
@@ -14,19 +14,24 @@ from kvsim.prefix.tree import Path
 
 class RankedTier(Tier):
     """The lowest rank leaves first. A token has the highest that any use of it gave, so a parent's
-    is never below its child's. `ranks` has them by the order of a use; one without has its time.
+    is never below its child's. `ranks` has them by the order of a use; NaN stands for its time.
     """
 
-    def __init__(self, *arguments: Any, ranks: Mapping[int, float]) -> None:
+    def __init__(self, *arguments: Any, ranks: Sequence[float]) -> None:
         super().__init__(*arguments)
         self._given = ranks
         self._ranks: dict[int, list[tuple[float, int]]] = {}  # by strand, a staircase
-        self._tails: list[
-            tuple[float, int, int]
-        ] = []  # a heap of (at most its rank, -start, strand)
+        # A heap of (at most its rank, -start, strand).
+        self._tails: list[tuple[float, int, int]] = []
 
-    def use(self, path: Path, depth: int, stamp: Stamp, ttl_s: float | None = None) -> None:
-        rank = self._given.get(*stamp)
+    def use(
+        self, path: Path, depth: int, stamp: Stamp, ttl_s: float | None = None, pin: float = inf
+    ) -> None:
+        if len(self._tails) > 2 * len(self._holdings) + 8:
+            self._compact()
+        order, rank = stamp
+        if order < len(self._given) and not isnan(self._given[order]):
+            rank = self._given[order]
         for strand, start, end in path:
             if start < depth:
                 steps = self._steps(strand)
@@ -34,7 +39,7 @@ class RankedTier(Tier):
                 stairs.lift(steps, (rank, min(end, depth)))
                 if steps[0][0] < lowest:
                     heappush(self._tails, (steps[0][0], -start, strand))
-        super().use(path, depth, stamp, ttl_s)
+        super().use(path, depth, stamp, ttl_s, pin)
 
     def trim(self) -> None:
         pinned = []
@@ -48,13 +53,17 @@ class RankedTier(Tier):
                 pinned.append(tail)
             else:
                 if steps[0][0] == rank:
-                    end = (self.pages(holding.end) - int(excess)) * self.page_tokens
-                    self.evicted_pages += self._cut_tail(
-                        holding, max(end, steps[1][1] if steps[1:] else 0)
-                    )
+                    floor = steps[1][1] if steps[1:] else 0
+                    self.evicted_pages += self._cut_tail(holding, int(excess), floor)
                 heappush(self._tails, ((self._steps(strand) or steps)[0][0], *tail[1:]))
         for tail in pinned:
             heappush(self._tails, tail)
+
+    def _compact(self) -> None:
+        """Drop the ranks of strands that have expired."""
+        self._ranks = {strand: self._steps(strand) for strand in self._holdings}
+        self._tails = [(self._ranks[s][0][0], -h.start, s) for s, h in self._holdings.items()]
+        heapify(self._tails)
 
     def _steps(self, strand: int) -> list[tuple[float, int]]:
         """A strand's ranks, less those of tokens that have since left."""

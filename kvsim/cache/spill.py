@@ -44,10 +44,11 @@ class SpillingTier(Tier):
         self._waiting: dict[int, tuple[Path, float]] = {}
         self._latest_spilled = 0
         self._warm_pages = 0  # those last used after `_latest_spilled`
-        self._demand_pages = 0  # `reserved_pages` as of the last `reserve`
         self._leaving: Spill | None = None
 
-    def use(self, path: Path, depth: int, stamp: Stamp, ttl_s: float | None = None) -> None:
+    def use(
+        self, path: Path, depth: int, stamp: Stamp, ttl_s: float | None = None, pin: float = inf
+    ) -> None:
         order, time_s = stamp
         if order > self._latest_spilled:
             warm = self.depth_since(path, self._latest_spilled + 1)
@@ -56,16 +57,12 @@ class SpillingTier(Tier):
         if order not in self._waiting:
             self._waiting[order] = (path, time_s)
             heappush(self._backlog, order)
-        super().use(path, depth, stamp, ttl_s)
-
-    def reserve(self, pages: int) -> None:
-        self.reserved_pages = self._demand_pages = self.reserved_pages + pages
+        super().use(path, depth, stamp, ttl_s, pin)
 
     def tend(self, now_s: float) -> float:
         while (spill_s := self._spill_due_s()) <= now_s:
             self._start_spill(now_s)
-        due_s = self.expire(now_s)
-        self.trim()
+        due_s = Tier.tend(self, now_s)
         return spill_s if spill_s < due_s else due_s
 
     def spill_all(self, now_s: float) -> None:
@@ -95,6 +92,7 @@ class SpillingTier(Tier):
         order = heappop(self._backlog)
         path, time_s = self._waiting.pop(order)
         depth, renewed = self.depth_since(path, order), self.depth_since(path, order + 1)
+        wanted = depth if self.reused is None else self.reused.pop(order, 0)
         if order > self._latest_spilled:
             self._latest_spilled = order
             self._warm_pages -= self.pages(depth) - self.pages(renewed)
@@ -102,8 +100,7 @@ class SpillingTier(Tier):
             return
         marks = self.marks(path, depth)
         depth = max([end for end, ttl_s in marks if ttl_s > SHORT_TTL_S], default=0)
-        if self.reused is not None:
-            depth = min(depth, self.reused.pop(order, 0))
+        depth = min(depth, wanted)
         if depth <= renewed:
             return
         pages = self.pages(depth) - self.pages(min(depth, self.below.depth(path)))
@@ -117,9 +114,9 @@ class SpillingTier(Tier):
             return True
         return bool(self._backlog) and self._backlog[0] <= order
 
-    def _cut_tail(self, holding: Holding, end: int) -> int:
+    def _cut_tail(self, holding: Holding, pages: int, floor: int = 0) -> int:
         warm = holding.uses[0][0] > self._latest_spilled
-        pages = Tier._cut_tail(self, holding, end)
+        pages = Tier._cut_tail(self, holding, pages, floor)
         if warm:
             self._warm_pages -= pages
         return pages

@@ -14,13 +14,15 @@ Step = TypeVar("Step", bound=tuple[Any, ...])
 def lift(stairs: list[Step], step: Step) -> None:
     """Raise every token before the step's end to at least its value."""
     value, end = step[0], step[1]
-    top = len(stairs)
-    if top and stairs[-1][0] >= value:
-        top = bisect_left(stairs, (value,))
-        if stairs[top][1] >= end:
-            return
-    low = top
-    if top < len(stairs) and stairs[top][0] == value:
+    if not stairs or stairs[-1][0] < value:
+        while stairs and stairs[-1][1] <= end:
+            del stairs[-1]
+        stairs.append(step)
+        return
+    low = top = bisect_left(stairs, (value,))
+    if stairs[top][1] >= end:
+        return
+    if stairs[top][0] == value:
         top += 1
     while low and stairs[low - 1][1] <= end:
         low -= 1
@@ -41,12 +43,23 @@ def reach(stairs: list[Step], value: float) -> int:
     return stairs[index][1] if index < len(stairs) else 0
 
 
+def at(stairs: list[Step], end: int) -> Step:
+    """The step of the token before `end`, which must be covered."""
+    return stairs[_above(stairs, end - 1) - 1]
+
+
 def covering(stairs: list[Step], start: int, end: int) -> list[Step]:
     """The steps that cover the tokens from `start` to `end`, shallowest first."""
     steps = []
-    for step in reversed(stairs):
-        if step[1] > start:
-            steps.append(step)
-            if step[1] >= end:
-                break
+    for index in reversed(range(_above(stairs, start))):
+        steps.append(step := stairs[index])
+        if step[1] >= end:
+            break
     return steps
+
+
+def _above(stairs: list[Step], depth: int) -> int:
+    """How many steps end past `depth`."""
+    if not stairs or stairs[-1][1] > depth:
+        return len(stairs)
+    return bisect_left(stairs, -depth, key=lambda step: -step[1])

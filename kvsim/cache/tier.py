@@ -1,8 +1,11 @@
 """One tier's contents: what is resident, what is pinned, and what leaves next."""
 
 from bisect import insort
+from collections.abc import Set
 from heapq import heappop, heappush
 from math import inf
+
+from msgspec import Struct
 
 from kvsim.cache import stairs
 from kvsim.cache.moves import Drop, Stamp
@@ -13,21 +16,18 @@ from kvsim.units import deadline
 _Ticket = tuple[int, int, float, int]  # order, -start, time, strand: deeper strands leave first
 
 
-class Holding:
+class Holding(Struct, gc=False):
     """The resident part of one strand: the tokens from its start to `end`."""
 
-    __slots__ = ("end", "pins", "queue_ttl_s", "start", "strand", "ticket", "ttls", "uses")
-
-    def __init__(self, strand: int, start: int, use: tuple[int, int, float]) -> None:
-        self.strand = strand
-        self.start = start
-        self.end = use[1]
-        self.uses = [use]  # a staircase of (order, end, time)
-        # A staircase of (breakpoint TTL, end). None while no block here has such a TTL.
-        self.ttls: list[tuple[float, int]] | None = None
-        self.pins = [start]  # the sorted ends of the pins, after a floor
-        self.ticket: _Ticket | None = None
-        self.queue_ttl_s = NO_TTL
+    strand: int
+    start: int
+    end: int
+    uses: list[tuple[int, int, float]]  # a staircase of (order, end, time)
+    pins: list[int]  # the sorted ends of the pins, after `start` as a floor
+    # A staircase of (breakpoint TTL, end). None while no block here has such a TTL.
+    ttls: list[tuple[float, int]] | None = None
+    ticket: _Ticket | None = None
+    queue_ttl_s: float = NO_TTL
 
 
 class Tier:
@@ -42,14 +42,15 @@ class Tier:
     """
 
     def __init__(self, capacity_pages: float, page_tokens: int, ttl_s: float) -> None:
-        self.capacity_pages = capacity_pages
+        self.capacity_pages = capacity_pages if capacity_pages == inf else int(capacity_pages)
         self.page_tokens = page_tokens
         self.ttl_s = ttl_s
         self.used_pages = 0
-        self.pinned_pages = 0
+        self.free_pages = self.capacity_pages  # those that are neither pinned nor reserved
         self.evicted_pages = 0
         # Pages of running requests that are not in the cache, and so cannot be shared.
         self.reserved_pages = 0
+        self._demand_pages = 0  # the same, less what decoding has taken since a request changed it
         self.has_breakpoint_ttls = False
         self.ages = ttl_s != inf  # whether anything here can expire or spill
         # Whoever holds the bytes sets this to a list, and empties it as it carries the moves out.
@@ -57,14 +58,11 @@ class Tier:
         self._holdings: dict[int, Holding] = {}
         self._untimed: list[_Ticket] = []
         self._queues = {NO_TTL: self._untimed}
+        self._quiet_until_s = -inf  # nothing expires before this
 
     def pages(self, tokens: int) -> int:
         """The pages of a prefix of `tokens` tokens."""
         return -(-tokens // self.page_tokens)
-
-    def free_pages(self) -> float:
-        """Pages that are empty or can be evicted."""
-        return self.capacity_pages - self.pinned_pages - self.reserved_pages
 
     def holds(self, strand: int) -> bool:
         return strand in self._holdings
@@ -103,7 +101,7 @@ class Tier:
     def marks(self, path: Path, depth: int) -> list[Mark]:
         """The breakpoint TTLs of the first `depth` tokens, which must be resident, in order."""
         if not self.has_breakpoint_ttls:
-            return [(depth, NO_TTL)]
+            return [(depth, NO_TTL)] if depth else []
         ends: dict[float, int] = {}
         for strand, start, end in path:
             if start >= depth:
@@ -114,11 +112,14 @@ class Tier:
                 ends[ttl_s] = min(step_end, end)
         return [(end, ttl_s) for ttl_s, end in ends.items()]
 
-    def use(self, path: Path, depth: int, stamp: Stamp, ttl_s: float | None = None) -> None:
+    def use(
+        self, path: Path, depth: int, stamp: Stamp, ttl_s: float | None = None, pin: float = inf
+    ) -> None:
         """Renew the first `depth` tokens.
 
         With a breakpoint TTL, add those that are missing, and give all of them at least that TTL.
-        Without one, they must be resident and keep the TTLs that they have.
+        Without one, they must be resident and keep the TTLs that they have. A request that has a
+        `pin` short of `depth` moves it there, in exchange for the pages that it had reserved.
         """
         order, time_s = stamp
         page = self.page_tokens
@@ -129,49 +130,80 @@ class Tier:
                 end = depth
             holding = self._holdings.get(strand)
             if holding is None:
-                held = start
-                holding = self._holdings[strand] = Holding(strand, start, (order, end, time_s))
+                holding = Holding(strand, start, start, [(order, end, time_s)], [start])
+                self._holdings[strand] = holding
             else:
-                held = holding.end
                 stairs.lift(holding.uses, (order, end, time_s))
+            if pin < end:
+                pins = holding.pins
+                if pins[-1] < end:
+                    self.free_pages -= -pins[-1] // page - -end // page
+                insort(pins, end)
+                if pin > start:
+                    pins.remove(pin)  # type: ignore[arg-type]
             if ttl_s is not None and (ttl_s != NO_TTL or holding.ttls):
-                self._lift_ttl(holding, held, end, ttl_s)
-            elif end <= held:
+                self._lift_ttl(holding, end, ttl_s)
+            elif end <= holding.end:
                 continue
-            if end > held:
+            if end > holding.end:
+                self.used_pages += -holding.end // page - -end // page
                 holding.end = end
-                self.used_pages += -held // page - -end // page
             self._enqueue(holding)
+        if pin < depth:
+            self.reserve(-depth // page - -pin // page)  # type: ignore[arg-type]
 
-    def move_pin(self, path: Path, old_depth: int, new_depth: int) -> None:
-        """Move a request's pin from one resident depth to another. Depth 0 is no pin."""
+    def pin(self, path: Path, depth: int, tokens: int) -> int:
+        """Hold a request's `tokens`: pin what is here of the first `depth`, and reserve the rest.
+
+        Return how many are pinned.
+        """
+        page, pinned = self.page_tokens, 0
+        for strand, start, end in path:
+            if start >= depth or (holding := self._holdings.get(strand)) is None:
+                break
+            pinned = end if end < depth else depth
+            if pinned > holding.end:
+                pinned = holding.end
+            pins = holding.pins
+            if pins[-1] < pinned:
+                self.free_pages -= -pins[-1] // page - -pinned // page
+            insort(pins, pinned)
+            if pinned < end:
+                break
+        self.reserve(-pinned // page - -tokens // page)
+        return pinned
+
+    def unpin(self, path: Path, pinned: int, tokens: int) -> None:
+        """Let go of a request's `tokens`, of which the first `pinned` stay in the cache."""
         page = self.page_tokens
         for strand, start, end in path:
-            old = old_depth if old_depth < end else end
-            new = new_depth if new_depth < end else end
-            if old == new:
-                continue
-            if old <= start and new <= start:
+            if start >= pinned:
                 break
+            if end > pinned:
+                end = pinned
             holding = self._holdings[strand]
             pins = holding.pins
-            before = pins[-1]
-            if old > start:
-                pins.remove(old)
-            if new > start:
-                insort(pins, new)
-            if (after := pins[-1]) != before:
-                self.pinned_pages += -before // page - -after // page
-                if holding.ticket is None and after < holding.end:
+            pins.remove(end)
+            if pins[-1] < end:
+                self.free_pages += -pins[-1] // page - -end // page
+                if holding.ticket is None:
                     self._enqueue(holding)
+        self.reserve(-tokens // page - -pinned // page)
 
     def reserve(self, pages: int) -> None:
         """Set pages aside for a request, or give them back with a negative number."""
+        self.reserved_pages = self._demand_pages = self.reserved_pages + pages
+        self.free_pages -= pages
+
+    def grow(self, pages: int) -> None:
+        """Set pages aside for decoding, which evicts at once and starts no spill."""
         self.reserved_pages += pages
+        self.free_pages -= pages
+        self.trim()
 
     def tend(self, now_s: float) -> float:
         """Expire, then evict. Return when to call again."""
-        due_s = self.expire(now_s)
+        due_s = self._quiet_until_s if now_s < self._quiet_until_s else self._expire(now_s)
         self.trim()
         return due_s
 
@@ -183,15 +215,19 @@ class Tier:
             if self.has_breakpoint_ttls:
                 queue = min(filter(None, self._queues.values()))
             if holding := self._head(queue):
-                page = self.page_tokens
-                end = (-(-holding.end // page) - int(excess)) * page
-                pages = self._cut_tail(holding, end)
+                pages = self._cut_tail(holding, excess)  # type: ignore[arg-type]
                 self.evicted_pages += pages
                 excess -= pages
 
-    def expire(self, now_s: float) -> float:
-        """Drop what has outlived its TTL, and return when to call again."""
-        next_s = inf
+    def forget(self, strands: Set[int]) -> None:
+        """For strands that will not be used again: if nothing ever leaves, their count will do."""
+        if self.capacity_pages == inf and not self.ages:
+            for strand in self._holdings.keys() & strands:
+                del self._holdings[strand]
+            self._untimed.clear()
+
+    def _expire(self, now_s: float) -> float:
+        next_s, waits = inf, False
         # Shortest TTL first: cutting a tail can move its strand to a longer TTL's queue.
         for ttl_s, queue in self._queues.items():
             life_s = ttl_s if ttl_s < self.ttl_s else self.ttl_s
@@ -202,16 +238,18 @@ class Tier:
                     break
                 if holding := self._head(queue):
                     if self._awaits_spill(order, ttl_s):
+                        waits = True
                         break
-                    self._cut_tail(holding, 0)
+                    self._cut_tail(holding, holding.end)
+        self._quiet_until_s = -inf if waits else next_s
         return next_s
 
     def _awaits_spill(self, order: int, ttl_s: float) -> bool:
         return False
 
-    def _lift_ttl(self, holding: Holding, held: int, end: int, ttl_s: float) -> None:
+    def _lift_ttl(self, holding: Holding, end: int, ttl_s: float) -> None:
         if holding.ttls is None:
-            holding.ttls = [(NO_TTL, held)] if held > holding.start else []
+            holding.ttls = [(NO_TTL, holding.end)] if holding.end > holding.start else []
         stairs.lift(holding.ttls, (ttl_s, end))
         if ttl_s not in self._queues:
             self._queues = dict(sorted({**self._queues, ttl_s: []}.items()))
@@ -219,14 +257,16 @@ class Tier:
 
     def _enqueue(self, holding: Holding) -> None:
         """See that an unpinned tail has a ticket in its TTL's queue, no later than its last use."""
-        order, _, time_s = holding.uses[0]
-        ttl_s = holding.ttls[0][0] if holding.ttls else NO_TTL
         if holding.pins[-1] == holding.end:
             holding.ticket = None
-        elif not holding.ticket or order < holding.ticket[0] or ttl_s != holding.queue_ttl_s:
-            holding.ticket = (order, -holding.start, time_s, holding.strand)
+            return
+        order, _, time_s = holding.uses[0]
+        ttl_s = holding.ttls[0][0] if holding.ttls else NO_TTL
+        if not holding.ticket or order < holding.ticket[0] or ttl_s != holding.queue_ttl_s:
+            holding.ticket = ticket = (order, -holding.start, time_s, holding.strand)
             holding.queue_ttl_s = ttl_s
-            heappush(self._queues[ttl_s], holding.ticket)
+            heappush(self._queues[ttl_s], ticket)
+            self._quiet_until_s = -inf
 
     def _head(self, queue: list[_Ticket]) -> Holding | None:
         """The strand at the head of a queue. If its ticket is stale, reissue that and say None."""
@@ -242,16 +282,20 @@ class Tier:
             return holding
         return None
 
-    def _cut_tail(self, holding: Holding, end: int) -> int:
-        """Drop back to `end`, or to a pin, a later use or a longer TTL. Return the pages freed."""
-        uses, ttls = holding.uses, holding.ttls
+    def _cut_tail(self, holding: Holding, pages: int, floor: int = 0) -> int:
+        """Drop up to `pages`, down to `floor`, a pin, a later use or a longer TTL. Say how many."""
+        uses, ttls, page = holding.uses, holding.ttls, self.page_tokens
+        held_pages = -(-holding.end // page)
+        end = (held_pages - pages) * page
+        if end < floor:
+            end = floor
         if end < holding.pins[-1]:
             end = holding.pins[-1]
         if len(uses) > 1 and end < uses[1][1]:
             end = uses[1][1]
         if ttls and len(ttls) > 1:
             end = max(end, ttls[1][1])
-        pages = -end // self.page_tokens - -holding.end // self.page_tokens
+        pages = held_pages + -end // page
         self.used_pages -= pages
         if self.drops is not None:
             self.drops.append(Drop(holding.strand, end, holding.end))

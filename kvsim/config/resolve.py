@@ -20,7 +20,7 @@ from kvsim.sim import step_time
 from kvsim.sim.eviction import POLICIES
 from kvsim.sim.setup import RouterSpec, Setup
 from kvsim.traces.assemble import Trace, assemble
-from kvsim.traces.draft import Draft, Naming
+from kvsim.traces.draft import Naming, Reading
 from kvsim.traces.files import read_file
 from kvsim.traces.scaling import scale_sessions
 from kvsim.traces.workloads import GENERATED, WORKLOADS, generate
@@ -100,38 +100,38 @@ def load_trace(config: Config, book: RuleBook) -> Trace:
         "session_ids": settings.session_ids,
     }
     changes = {key: value for key, value in changes.items() if value is not None}
-    source = settings.source
-    if source in GENERATED:
-        drafts = _scaled(generate(source, changes, config.seed), settings.scale)
-        return assemble(source, drafts, naming, generated=True)
-    if source.replace("-", "_").isidentifier() and not os.path.exists(source):
-        raise InputError(f"trace: no file or workload {source!r}; {suggest(source, WORKLOADS)}")
-    drafts, notes = read_file(source, naming, log_options(config))
-    if changes:
-        keys = ", ".join(f"trace.{key.removesuffix('_s')}" for key in changes)
-        notes.append(f"Settings for generated workloads do not change a trace file: {keys}.")
-    return assemble(source, _scaled(drafts, settings.scale), naming, notes)
-
-
-def _scaled(drafts: list[Draft], scale: float) -> list[Draft]:
-    return drafts if scale == 1 else scale_sessions(drafts, scale)
+    name = settings.source
+    if name in GENERATED:
+        reading = Reading(generate(name, changes, config.seed), generated=True)
+    elif name.replace("-", "_").isidentifier() and not os.path.exists(name):
+        raise InputError(f"trace: no file or workload {name!r}; {suggest(name, WORKLOADS)}")
+    else:
+        reading = read_file(name, naming, log_options(config))
+        if changes:
+            keys = ", ".join(f"trace.{key.removesuffix('_s')}" for key in changes)
+            reading.notes.append(
+                f"Settings for generated workloads do not change a trace file: {keys}."
+            )
+    if settings.scale != 1:
+        reading.drafts = scale_sessions(reading.drafts, settings.scale)
+    return assemble(name, reading, naming)
 
 
 def check_fit(trace: Trace, setup: Setup) -> None:
     """Refuse a trace with a request that could never run, or with nothing left to count."""
-    if setup.closed_loop and all(request.session is None for request in trace.requests):
+    if setup.closed_loop and trace.requests.values("session") == {None}:
         raise InputError(
             f"trace.loop: {trace.name} names no sessions, so its loop cannot be closed"
         )
-    if setup.warmup_s > (last_s := trace.requests[-1].arrival_s / setup.rate):
+    if setup.warmup_s > (last_s := trace.requests.arrivals_s[-1] / setup.rate):
         raise InputError(
             f"warmup: it leaves out every request, since the last arrives after "
             f"{last_s:,.0f} s; make it shorter"
         )
     room = setup.tiers[0].capacity_pages * setup.page_tokens
     size = attrgetter("peak_tokens" if setup.step_time else "prompt_tokens")
-    if (trace.most_peak_tokens if setup.step_time else trace.most_prompt_tokens) > room:
-        needs = [(r.line, size(r)) for r in trace.requests if size(r) > room]
+    at_most = max(trace.requests.prompt_tokens) + max(trace.requests.output_tokens)
+    if at_most > room and (needs := [(r.line, size(r)) for r in trace.requests if size(r) > room]):
         line, tokens = min(needs)
         largest = ceil(max(tokens for _, tokens in needs) / setup.page_tokens) * setup.page_tokens
         place = f"{trace.name} request {line}" if trace.generated else f"{trace.name}:{line}"

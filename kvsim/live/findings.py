@@ -9,9 +9,8 @@ import msgspec
 
 from kvsim.live.mover import Mover
 from kvsim.live.sizing import Room
+from kvsim.manager.lease import Lease
 from kvsim.sim.device import move_s
-from kvsim.sim.records import Records
-from kvsim.sim.replay import Replay
 from kvsim.sim.setup import Setup
 from kvsim.store import devices, folder
 from kvsim.store.pool import Pool
@@ -19,7 +18,6 @@ from kvsim.store.slab import Slab
 
 
 def findings(
-    replay: Replay,
     setup: Setup,
     mover: Mover,
     rooms: Sequence[Room],
@@ -55,26 +53,20 @@ def findings(
         "corrupt_blocks": mover.corrupt_blocks,
         "devices": {str(pool.device): devices.device_name(pool.device) for pool in pools},
         "tiers": tiers,
-        "ttft_alone_s": _first_tokens(replay.records, setup, mover),
+        "ttft_alone_s": _first_tokens(setup, mover),
         "notes": notes,
     }
 
 
-def _first_tokens(records: Records, setup: Setup, mover: Mover) -> dict[str, Any]:
+def _first_tokens(setup: Setup, mover: Mover) -> dict[str, Any]:
     """The mean time of loads and prefill without any other request, by the slowest tier read."""
     times: dict[str, list[tuple[float, float | None]]] = {}
-    for request, arrival_s, *reads in zip(
-        records.requests, records.arrivals_s, *records.reads, strict=True
-    ):
-        prefill_s = mover.prefill_s[id(request)]
-        if prefill_s is not None and arrival_s >= setup.warmup_s:
-            names = [
-                "miss",
-                *(t.name for t, tokens in zip(setup.tiers, reads, strict=True) if tokens),
-            ]
-            measured_s = mover.load_s.get(id(request), 0.0) + prefill_s
-            alone_s = _alone_s(request.prompt_tokens, reads, setup)
-            times.setdefault(names[-1], []).append((measured_s, alone_s))
+    for token in mover.first_tokens.values():
+        lease = token.lease
+        if token.prefill_s is not None and lease.stamp[1] >= setup.warmup_s:
+            tier = setup.tiers[lease.loads[-1].level if lease.loads else 0]
+            pair = (token.load_s + token.prefill_s, _alone_s(lease, setup))
+            times.setdefault(tier.name if lease.read_tokens else "miss", []).append(pair)
     return {
         name: {
             "requests": len(pairs),
@@ -85,12 +77,12 @@ def _first_tokens(records: Records, setup: Setup, mover: Mover) -> dict[str, Any
     }
 
 
-def _alone_s(tokens: int, reads: Sequence[int], setup: Setup) -> float | None:
+def _alone_s(lease: Lease, setup: Setup) -> float | None:
     if not setup.step_time:
         return None
-    vram = setup.tiers[0]
-    time_s = setup.step_time.prefill_s(sum(reads), tokens, setup.max_batch_tokens)
-    for source, read in zip(setup.tiers[1:], reads[1:], strict=True):
-        if size_bytes := read * setup.page_bytes // setup.page_tokens:
-            time_s += move_s(size_bytes, source, vram)
+    tokens = lease.request.prompt_tokens
+    time_s = setup.step_time.prefill_s(lease.read_tokens, tokens, setup.max_batch_tokens)
+    for load in lease.loads:
+        size_bytes = (load.end - load.start) * setup.page_bytes // setup.page_tokens
+        time_s += move_s(size_bytes, setup.tiers[load.level], setup.tiers[0])
     return time_s

@@ -26,6 +26,15 @@ class Traffic(Struct):
     simulated_s: float = 0.0
 
 
+class FirstToken(Struct):
+    """What a request's first token waited for, from its first `lease` on."""
+
+    lease: Lease
+    load_s: float = 0.0
+    prefill_s: float | None = None  # if a model ran it
+    reached: bool = False
+
+
 class Mover:
     """`shelves` has one for every keeper, and `sources` one for every worker."""
 
@@ -40,9 +49,7 @@ class Mover:
         self.spills = {spec.name: Traffic() for spec in setup.tiers[1:]}
         self.verified_bytes = 0
         self.corrupt_blocks = 0
-        # By id(request): the measured time of its loads, and of its prefill if a model ran it.
-        self.load_s: dict[int, float] = {}
-        self.prefill_s: dict[int, float | None] = {}
+        self.first_tokens: dict[int, FirstToken] = {}  # by id(request)
         self._setup = setup
         self._shelves = shelves
         self._sources = sources
@@ -71,8 +78,8 @@ class Mover:
         self._arrived.setdefault(lease.stamp[0], {}).update(right)
         self.verified_bytes += len(right) * self._setup.page_bytes
         self.corrupt_blocks += len(pages) - len(right)
-        if (request := id(lease.request)) not in self.prefill_s:
-            self.load_s[request] = self.load_s.get(request, 0.0) + elapsed_s
+        if not (token := self._first_token(lease)).reached:
+            token.load_s += elapsed_s
         if now_s >= self._setup.warmup_s:
             route = (keeper.spec, self._setup.tiers[0])
             self._count(self.loads[keeper.spec.name], len(arrived), elapsed_s, *route)
@@ -90,15 +97,18 @@ class Mover:
 
     def _write(self, lease: Lease, path: Path, depth: int) -> None:
         """Pages that were loaded join the cache. The rest, lost ones included, are computed."""
-        vram, request = self._vram[lease.worker], lease.request
+        vram, token = self._vram[lease.worker], self._first_token(lease)
         vram.sweep()
         arrived = self._arrived.pop(lease.stamp[0], {})
         vram.give_back([arrived.pop(page) for page in list(arrived) if page in vram.slots])
         vram.slots.update(arrived)
-        first = lease.published and id(request) not in self.prefill_s
+        first = lease.published and not token.reached
         elapsed_s = self._sources[lease.worker].write(vram, path, depth, lease if first else None)
         if first:
-            self.prefill_s[id(request)] = elapsed_s
+            token.prefill_s, token.reached = elapsed_s, True
+
+    def _first_token(self, lease: Lease) -> FirstToken:
+        return self.first_tokens.setdefault(id(lease.request), FirstToken(lease))
 
     def _count(
         self, traffic: Traffic, pages: int, elapsed_s: float, source: TierSpec, target: TierSpec

@@ -16,7 +16,7 @@ from kvsim.live.mover import Mover
 from kvsim.live.sizing import Room, check_room, rehearse
 from kvsim.live.sources import Noise, Source
 from kvsim.models import Model
-from kvsim.request import Request
+from kvsim.request_table import RequestTable
 from kvsim.sim.replay import Progress, Replay
 from kvsim.sim.setup import Setup
 from kvsim.store import devices
@@ -34,7 +34,7 @@ class LiveSpec(Struct, frozen=True):
 
 
 def replay_live(
-    setup: Setup, requests: Sequence[Request], spec: LiveSpec, progress: Progress | None
+    setup: Setup, requests: RequestTable, spec: LiveSpec, progress: Progress | None
 ) -> tuple[Replay, dict[str, Any]]:
     """The finished replay, and what was measured."""
     _check_set_up(setup, spec)
@@ -61,7 +61,7 @@ def replay_live(
         shelves = {k: Shelf(k.tier, medium) for k, medium in zip(keepers, media, strict=True)}
         mover = Mover(replay, setup, shelves, sources)
         replay.run()
-    return replay, findings(replay, setup, mover, rooms, media)
+    return replay, findings(setup, mover, rooms, media)
 
 
 def _check_set_up(setup: Setup, spec: LiveSpec) -> None:

@@ -9,7 +9,7 @@ import torch
 from msgspec import Struct
 
 from kvsim.errors import InputError
-from kvsim.request import Request
+from kvsim.request_table import RequestTable
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.replay import Replay
 from kvsim.sim.setup import Setup, TierSpec
@@ -28,7 +28,7 @@ class Room(Struct, frozen=True):
     place: torch.device | Path
 
 
-def rehearse(setup: Setup, requests: Sequence[Request], gpus: Sequence[torch.device]) -> list[Room]:
+def rehearse(setup: Setup, requests: RequestTable, gpus: Sequence[torch.device]) -> list[Room]:
     """Replay without tensors. There is a room for each keeper, level by level."""
     replay = Replay(setup, requests)
     peaks = {keeper: 1 for level in replay.keepers for keeper in level}

@@ -8,8 +8,6 @@ from kvsim.cache.moves import Read, Stamp
 from kvsim.request import Mark, Request
 from kvsim.rules.base import Rules
 
-_NONE_MISSED: dict[str, int] = {}
-
 
 class Lease(Struct, gc=False):
     """One admission of a request. A preempted request gets a new lease when it resumes."""
@@ -21,14 +19,9 @@ class Lease(Struct, gc=False):
     breakpoints: Sequence[Mark]
     stored_tokens: int  # up to the last breakpoint
     read_tokens: int
-    reads: Sequence[Read]
+    loads: Sequence[Read]  # the part of that which is not in VRAM
     read_marks: Sequence[Mark]
     write_marks: Sequence[Mark]  # with falling TTLs
     pinned_tokens: int
     missed_tokens: dict[str, int]
     published: bool = False
-
-    def retire(self) -> None:
-        """Drop the counts, once they are recorded. The history may keep the lease for long."""
-        self.breakpoints = self.reads = ()
-        self.missed_tokens = _NONE_MISSED

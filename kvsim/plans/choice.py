@@ -80,7 +80,7 @@ def choose(
     found, binds = searcher.cheapest(setup.workers, tiers, ttls)
     max_rate = None
     if targets.ttft_p99 and (rate := searcher.highest_rate({}, setup.rate)):
-        span_s = trace.requests[-1].arrival_s / rate
+        span_s = trace.requests.arrivals_s[-1] / rate
         max_rate = {
             "trace.rate": rate,
             "requests_per_s": len(trace.requests) / span_s if span_s else None,

@@ -9,14 +9,14 @@ from heapq import heappop, heappush
 
 from kvsim.cache import stairs
 from kvsim.plans.curves import kept_tokens
-from kvsim.request import Request
+from kvsim.request_table import RequestTable
 from kvsim.sim.setup import Setup
 
 _Stretch = tuple[int, int]  # its next use, negated, and its pages
 
 
 def clairvoyant_tokens(
-    requests: Sequence[Request],
+    requests: RequestTable,
     workers: Sequence[int],
     setup: Setup,
     capacities_pages: Sequence[int],
@@ -24,7 +24,7 @@ def clairvoyant_tokens(
 ) -> list[int]:
     """At most this many tokens can be read at each capacity. They must rise."""
     futures = _futures(requests, workers, setup)
-    counted = [request.arrival_s / setup.rate >= setup.warmup_s for request in requests]
+    counted = [time_s / setup.rate >= setup.warmup_s for time_s in requests.arrivals_s]
     bounds: list[int] = []
     for capacity in capacities_pages:
         tokens = ceiling_tokens
@@ -37,14 +37,14 @@ def clairvoyant_tokens(
 
 
 def _futures(
-    requests: Sequence[Request], workers: Sequence[int], setup: Setup
+    requests: RequestTable, workers: Sequence[int], setup: Setup
 ) -> list[list[tuple[int, list[_Stretch]]]]:
     """For each worker, each request, with the stretches that come again."""
     page = setup.page_tokens
     futures: list[list[tuple[int, list[_Stretch]]]] = [[] for _ in range(setup.workers)]
     next_uses: dict[tuple[int, int], list[tuple[int, int]]] = {}  # by worker and strand
-    for number in reversed(range(len(requests))):
-        request, worker = requests[number], workers[number]
+    for number, request in reversed(list(enumerate(requests))):
+        worker = workers[number]
         depth, stretches = kept_tokens(request, setup), []
         for strand, start, stop in request.path:
             if start < (stop := min(stop, depth)):

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from kvsim.cache import stairs
 from kvsim.request import Request
+from kvsim.request_table import RequestTable
 from kvsim.rules.ledger import Ledger
 from kvsim.sim.setup import Setup
 from kvsim.units import deadline
@@ -84,7 +85,7 @@ def kept_tokens(request: Request, setup: Setup) -> int:
 
 
 def one_pass(
-    requests: Sequence[Request],
+    requests: RequestTable,
     workers: Sequence[int],
     setup: Setup,
     capacities_pages: Sequence[int],

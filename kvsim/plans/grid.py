@@ -30,7 +30,7 @@ def measure(trace: Trace, setup: Setup) -> tuple[list[int], list[int], Curves]:
 
 def curve_findings(trace: Trace, setup: Setup) -> dict[str, Any]:
     workers, capacities, curves = measure(trace, setup)
-    total, span_s = curves.prompt_tokens, trace.requests[-1].arrival_s / setup.rate
+    total, span_s = curves.prompt_tokens, trace.requests.arrivals_s[-1] / setup.rate
     if not total:
         raise InputError(f"{trace.name}: no prompt tokens are left to count after the warmup")
     shown = max(_FEWEST_POINTS, 1 + sum(pages < curves.most_pages for pages in capacities))

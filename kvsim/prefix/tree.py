@@ -5,12 +5,20 @@ so later work costs a step per strand (about two a prompt) however many blocks t
 Where strands begin and end depends on the order of interning, and affects only speed.
 """
 
-from collections.abc import Hashable, Sequence
-from itertools import compress, count
+from collections import deque
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import compress, count, repeat
 from operator import ne
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from kvsim.prefix.cold import ColdStrands
 
 Path = tuple[tuple[int, int, int], ...]
 """(strand, start, end) from the root down. Starts and ends count tokens from the prompt's start."""
+
+_Branch = tuple[Hashable, ...]
+"""(scope, first key) for a root; (strand, blocks before the fork, first key) otherwise."""
 
 
 class PrefixTree:
@@ -18,13 +26,12 @@ class PrefixTree:
 
     def __init__(self) -> None:
         self._numbers = count()
-        self._keys: dict[int, list[Hashable]] = {}
-        # (scope, first key) for a root; (strand, blocks before the fork, first key) otherwise.
-        self._branches: dict[tuple[Hashable, ...], int] = {}
-        self._origins: dict[int, tuple[Hashable, ...]] = {}
+        self._strands: dict[_Branch, tuple[int, list[Hashable]]] = {}  # number and keys
+        self._origins: dict[int, _Branch] = {}
+        self._cold: ColdStrands | None = None
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self._strands)
 
     def intern(
         self, scope: Hashable, keys: Sequence[Hashable], ends: Sequence[int], tokens: int
@@ -37,11 +44,11 @@ class PrefixTree:
         if not keys:
             return ()
         path = []
-        branch: tuple[Hashable, ...] = (scope, keys[0])
+        branch: _Branch = (scope, keys[0])
         rest = list(keys)
         done = start = 0
-        while (strand := self._branches.get(branch)) is not None:
-            known = self._keys[strand]
+        while found := self._strands.get(branch) or (self._cold and self._cold.get(branch)):
+            strand, known = self._strands[branch] = found
             shared = next(compress(count(), map(ne, known, rest)), None)
             if shared is None:
                 known += rest[len(known) :]
@@ -53,8 +60,8 @@ class PrefixTree:
             del rest[:shared]
             branch = (strand, shared, rest[0])
         else:
-            strand = self._branches[branch] = next(self._numbers)
-            self._keys[strand] = rest
+            strand = next(self._numbers)
+            self._strands[branch] = (strand, rest)
             self._origins[strand] = branch
         path.append((strand, start, tokens))
         return tuple(path)
@@ -63,13 +70,28 @@ class PrefixTree:
         """The scope and keys that a path of equal blocks was interned from."""
         keys = []
         for strand, start, end in path:
-            keys += self._keys[strand][: (end - start) // block_tokens]
+            keys += self._strands[self._origins[strand]][1][: (end - start) // block_tokens]
         return self._origins[path[0][0]][0], keys
 
     def forget(self, strand: int) -> None:
         """Remove a strand that nothing refers to. Its number is never used again."""
-        if strand in self._keys:
-            del self._keys[strand], self._branches[self._origins.pop(strand)]
+        if strand in self._origins:
+            del self._strands[self._origins.pop(strand)]
+
+    def cool(self) -> None:
+        """Put every strand aside, after which it can be interned along but not spelt or forgotten.
+
+        Keys must be numbers, text, bytes or tuples of them.
+        """
+        from kvsim.prefix.cold import ColdStrands
+
+        self._cold = self._cold or ColdStrands()
+        self._cold.update(self._strands)
+        self._strands, self._origins = {}, {}
+
+    def close(self) -> None:
+        if self._cold:
+            self._cold.close()
 
 
 class SentPrefixes:
@@ -92,6 +114,14 @@ class SentPrefixes:
             if before:
                 sent = before if before < end else end
         return sent
+
+    def forget(self, strands: Iterable[int]) -> None:
+        forget(self._ends, strands)
+
+
+def forget(notes: dict[int, Any], strands: Iterable[int]) -> None:
+    """Drop whatever `notes` has on these strands."""
+    deque(map(notes.pop, strands, repeat(None)), maxlen=0)
 
 
 def clip(path: Path, depth: int) -> Path:

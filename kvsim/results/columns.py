@@ -1,12 +1,15 @@
 """A replay as columns: a value for each request, and a value for each step of time."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-from operator import attrgetter
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
-from kvsim.request import Request
-from kvsim.results.summary import ttl_label
+from kvsim.manager.causes import CAUSES
+from kvsim.prefix.tips import Tips
+from kvsim.request_table import RequestTable
+from kvsim.results.summary import ttl_label, write_ttls_s
+from kvsim.results.times import Times
 from kvsim.sim.records import Records
 from kvsim.sim.sampler import Sample
 from kvsim.sim.setup import Setup
@@ -14,53 +17,80 @@ from kvsim.sim.setup import Setup
 Columns = dict[str, Any]
 """Lists or numpy arrays, by name."""
 
+_PART_ROWS = 1 << 18
 
-def request_columns(records: Records, times_s: Columns, setup: Setup) -> Columns:
+
+def request_columns(
+    records: Records, times: Mapping[str, Times], setup: Setup
+) -> Iterator[Columns]:
+    """The table in parts, since a whole one is several times the size of the records."""
+    conversations = _conversations(records.requests)
+    for first in range(0, len(records.requests), _PART_ROWS):
+        rows = slice(first, first + _PART_ROWS)
+        yield _part(records, rows, list(islice(conversations, _PART_ROWS)), times, setup)
+
+
+def _part(
+    records: Records,
+    rows: slice,
+    conversations: list[str],
+    times: Mapping[str, Times],
+    setup: Setup,
+) -> Columns:
     import numpy as np
 
+    def counts(column: Sequence[int] | None) -> Any:
+        return (
+            np.array(column[rows], np.int64) if column else np.zeros(len(conversations), np.int64)
+        )
+
     requests = records.requests
-    line, prompts, outputs = (
-        np.fromiter(map(attrgetter(name), requests), np.int64)
-        for name in ("line", "prompt_tokens", "output_tokens")
+    reads = {t.name: counts(c) for t, c in zip(setup.tiers, records.reads, strict=True)}
+    writes = {
+        ttl_label(ttl_s): counts(records.writes.get(ttl_s)) for ttl_s in write_ttls_s(records)
+    }
+    prompts, read, written = (
+        counts(requests.prompt_tokens),
+        sum(reads.values()),
+        sum(writes.values()),
     )
-    reads = {t.name: np.array(c, np.int64) for t, c in zip(setup.tiers, records.reads, strict=True)}
-    writes = {ttl_label(t): np.array(records.writes[t], np.int64) for t in sorted(records.writes)}
-    read, written = sum(reads.values()), sum(writes.values())
-    arrivals_s = np.array(records.arrivals_s)
+    arrivals_s = np.array(records.arrivals_s[rows])
     return {
-        "line": line,
+        "line": counts(requests.lines),
         "arrival_s": arrivals_s,
         "warmup": arrivals_s < setup.warmup_s,
-        **{
-            name: list(map(attrgetter(name), requests))
-            for name in ("session", "workspace", "model")
-        },
-        "conversation": _conversations(requests),
-        "worker": np.array(records.workers, np.int64),
+        **{name: requests.column(name, rows) for name in ("session", "workspace", "model")},
+        "conversation": conversations,
+        "worker": counts(records.workers),
         "prompt_tokens": prompts,
         "cache_read_tokens": read,
         "cache_write_tokens": written,
         "input_tokens": prompts - read - written,
-        "output_tokens": outputs,
+        "output_tokens": counts(requests.output_tokens),
         **{f"read_{name}_tokens": column for name, column in reads.items()},
         **{f"write_{label}_tokens": column for label, column in writes.items()},
-        **{f"missed_{cause}_tokens": np.array(c, np.int64) for cause, c in records.missed.items()},
-        **times_s,
-        "preemptions": np.array(records.preemptions, np.int64),
+        **{f"missed_{cause}_tokens": counts(records.missed.get(cause)) for cause in CAUSES},
+        **{name: times_s(rows) for name, times_s in times.items()},
+        "preemptions": counts(records.preemptions),
     }
 
 
-def step_columns(requests: Columns, samples: Sequence[Sample], setup: Setup) -> Columns:
+def step_columns(records: Records, samples: Sequence[Sample], setup: Setup) -> Columns:
     """A step has the requests that arrive in it, and the tiers as they are at its end."""
     ends_s = [time_s for time_s, _ in samples]
-    cuts = [0, *requests["arrival_s"].searchsorted(ends_s[:-1]).tolist()]
-    spans = list(pairwise([*cuts, len(requests["arrival_s"])]))
-    names = ["prompt_tokens", "cache_read_tokens", *(f"read_{t.name}_tokens" for t in setup.tiers)]
+    cuts = [bisect_left(records.arrivals_s, end_s) for end_s in ends_s[:-1]]
+    spans = list(pairwise([0, *cuts, len(records.requests)]))
+    prompts, *reads = (
+        [sum(column[low:high]) for low, high in spans]
+        for column in (records.requests.prompt_tokens, *records.reads)
+    )
     return {
         "start_s": [0.0, *ends_s[:-1]],
         "end_s": ends_s,
         "requests": [high - low for low, high in spans],
-        **{name: [int(requests[name][low:high].sum()) for low, high in spans] for name in names},
+        "prompt_tokens": prompts,
+        "cache_read_tokens": list(map(sum, zip(*reads, strict=True))),
+        **{f"read_{t.name}_tokens": read for t, read in zip(setup.tiers, reads, strict=True)},
         **{
             f"used_{tier.name}_bytes": [used[level] * setup.page_bytes for _, used in samples]
             for level, tier in enumerate(setup.tiers)
@@ -68,17 +98,15 @@ def step_columns(requests: Columns, samples: Sequence[Sample], setup: Setup) -> 
     }
 
 
-def _conversations(requests: Sequence[Request]) -> list[str]:
-    """The session; or else the line of the first prompt that ends on the same chain of blocks."""
-    names: dict[int, str] = {}
-    column = []
-    for request in requests:
-        name = request.session
-        if name is None:
-            whole, last = request.whole_tokens, -request.line
-            for strand, start, _ in request.path:
-                if start < whole:
-                    last = strand
-            name = names.get(last) or names.setdefault(last, f"line {request.line}")
-        column.append(name)
-    return column
+def _conversations(requests: RequestTable) -> Iterator[str]:
+    """The session; or else the first line of a chain of prompts that each extend the one before."""
+    tips = Tips[str]()
+    for batch, retired in requests.batches():
+        for request in batch:
+            name = request.session
+            if name is None:
+                continued = tips.take(request.path, whole := request.whole_tokens)
+                name = continued[-1][1] if continued else f"line {request.line}"
+                tips.add(request.path, whole, name)
+            yield name
+        tips.forget(retired)

@@ -18,18 +18,19 @@ def cost(
     records: Records, first: int, setup: Setup, prices: PriceList
 ) -> tuple[dict[str, Any], str]:
     """Dollars from row `first` on, and what they rest on."""
-    models = {request.model for request in records.requests}
+    requests = records.requests
+    models = requests.values("model")
     tariffs = {model: prices.tariff(model, None) for model in models}
     assumed = None in models and not tariffs[None] and not prices.default_model
     if assumed:
         tariffs[None] = Tariff((_ASSUMED.scaled(1 - prices.discount),))
     rows: dict[Rates, list[int] | range] = defaultdict(list)
     if len(tariffs) == 1 and (only := next(iter(tariffs.values()))) and not only.starts:
-        rows[only.rates[0]] = range(first, len(records.requests))
+        rows[only.rates[0]] = range(first, len(requests))
     else:
-        for row, request in enumerate(records.requests[first:], first):
-            if tariff := tariffs[request.model]:
-                rows[tariff.for_prompt(request.prompt_tokens)].append(row)  # type: ignore[union-attr]
+        for row, model in enumerate(requests.column("model")[first:], first):
+            if tariff := tariffs[model]:
+                rows[tariff.for_prompt(requests.prompt_tokens[row])].append(row)  # type: ignore[union-attr]
     usages = {rates: _usage(records, some, setup) for rates, some in rows.items()}
     unpriced = sorted(
         {m or prices.default_model or "" for m, tariff in tariffs.items() if not tariff}
@@ -50,7 +51,6 @@ def _usage(records: Records, rows: list[int] | range, setup: Setup) -> Usage:
         part = column[rows.start :] if isinstance(rows, range) else map(column.__getitem__, rows)
         return int(sum(part))
 
-    requests = list(map(records.requests.__getitem__, rows))
     longest_s = max(tier.ttl_s for tier in setup.tiers)
     for_5m = for_1h = 0
     # A self-hosted engine charges nothing for a write.
@@ -60,5 +60,5 @@ def _usage(records: Records, rows: list[int] | range, setup: Setup) -> Usage:
         else:
             for_5m += total(column)
     read = sum(map(total, records.reads))
-    plain = sum([request.prompt_tokens for request in requests]) - read - for_5m - for_1h
-    return Usage(plain, for_5m, for_1h, read, sum([request.output_tokens for request in requests]))
+    plain = total(records.requests.prompt_tokens) - read - for_5m - for_1h
+    return Usage(plain, for_5m, for_1h, read, total(records.requests.output_tokens))

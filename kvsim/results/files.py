@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,9 +32,16 @@ def to_arrow(columns: Columns) -> pa.Table:
     return pa.table({name: pa.array(values, kind(name)) for name, values in columns.items()})
 
 
-def to_parquet(columns: Columns) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(to_arrow(columns), sink, use_dictionary=False, write_statistics=False)
+def to_frame(parts: Iterable[Columns]) -> "pd.DataFrame":
+    return pa.concat_tables(map(to_arrow, parts)).to_pandas()
+
+
+def to_parquet(parts: Iterable[Columns]) -> bytes:
+    sink, tables = pa.BufferOutputStream(), map(to_arrow, parts)
+    first = next(tables)
+    with pq.ParquetWriter(sink, first.schema, use_dictionary=False, write_statistics=False) as file:
+        for table in chain([first], tables):
+            file.write_table(table)
     return bytes(sink.getvalue())
 
 

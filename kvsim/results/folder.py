@@ -100,7 +100,7 @@ class ResultFolder:
     def finish(self, manifest: Manifest) -> None:
         summaries = [self.summary(point) for point in manifest.points]
         columns = point_columns(manifest.points, summaries, FORMAT_VERSION)
-        write_bytes(self.path / "points.parquet", to_parquet(columns))
+        write_bytes(self.path / "points.parquet", to_parquet([columns]))
 
     def summary(self, point: Point) -> dict[str, Any]:
         try:

@@ -5,17 +5,20 @@ from itertools import pairwise
 from math import fsum, inf
 
 from kvsim.sim.keeper import Keeper
+from kvsim.sim.records import Records
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
 from kvsim.units import format_bytes, format_seconds
 
 
-def overload(queues_s: Sequence[float], span_s: float) -> str | None:
+def overload(records: Records, first: int) -> str | None:
     """A message if the mean wait rises through every quarter of the requests, and is long."""
-    if len(queues_s) < 16:
+    starts_s, arrivals_s = records.starts_s, records.arrivals_s
+    if (count := len(arrivals_s) - first) < 16:
         return None
-    cuts = [len(queues_s) * quarter // 4 for quarter in range(5)]
-    waits_s = [fsum(queues_s[a:b]) / (b - a) for a, b in pairwise(cuts)]
+    cuts = [first + count * quarter // 4 for quarter in range(5)]
+    waits_s = [(fsum(starts_s[a:b]) - fsum(arrivals_s[a:b])) / (b - a) for a, b in pairwise(cuts)]
+    span_s = arrivals_s[-1] - arrivals_s[first]
     rising = all(earlier < later for earlier, later in pairwise(waits_s))
     if not rising or waits_s[-1] - waits_s[0] < max(1.0, span_s / 100):
         return None

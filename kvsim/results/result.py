@@ -1,6 +1,6 @@
 """What `kvsim.run` returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,7 @@ import msgspec
 
 from kvsim.results import display
 from kvsim.results.columns import Columns, request_columns, step_columns
+from kvsim.results.times import Times
 from kvsim.sim.records import Records
 from kvsim.sim.sampler import Sample
 from kvsim.sim.setup import Setup
@@ -25,13 +26,13 @@ class Result:
         self,
         summary: dict[str, Any],
         records: Records,
-        times_s: Columns,
+        times: Mapping[str, Times],
         samples: Sequence[Sample],
         setup: Setup,
     ) -> None:
         self.summary = summary
         self._records = records
-        self._times_s = times_s
+        self._times = times
         self._samples = samples
         self._setup = setup
 
@@ -50,9 +51,11 @@ class Result:
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
         """A dict for each request, in order of arrival."""
-        columns = self._columns["requests"]
-        values = [c if isinstance(c, list) else c.tolist() for c in columns.values()]
-        return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
+        rows = []
+        for part in self._parts("requests"):
+            values = [c if isinstance(c, list) else c.tolist() for c in part.values()]
+            rows += [dict(zip(part, row, strict=True)) for row in zip(*values, strict=True)]
+        return rows
 
     @cached_property
     def requests(self) -> "pd.DataFrame":
@@ -65,16 +68,16 @@ class Result:
     def outcome(self) -> "Outcome":
         """The result in the form in which it is saved."""
         from kvsim.results.files import to_parquet
-        from kvsim.results.folder import Outcome
+        from kvsim.results.folder import TABLES, Outcome
 
-        return Outcome(self.summary, {name: to_parquet(c) for name, c in self._columns.items()})
+        return Outcome(self.summary, {name: to_parquet(self._parts(name)) for name in TABLES})
 
-    @cached_property
-    def _columns(self) -> dict[str, Columns]:
-        requests = request_columns(self._records, self._times_s, self._setup)
-        return {"requests": requests, "steps": step_columns(requests, self._samples, self._setup)}
+    def _parts(self, table: str) -> Iterable[Columns]:
+        if table == "steps":
+            return [step_columns(self._records, self._samples, self._setup)]
+        return request_columns(self._records, self._times, self._setup)
 
-    def _frame(self, name: str) -> "pd.DataFrame":
-        from kvsim.results.files import to_arrow
+    def _frame(self, table: str) -> "pd.DataFrame":
+        from kvsim.results.files import to_frame
 
-        return to_arrow(self._columns[name]).to_pandas()
+        return to_frame(self._parts(table))

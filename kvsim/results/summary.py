@@ -1,10 +1,12 @@
 """The totals of a replay, as the JSON that `kvsim run --json` prints."""
 
-from collections.abc import Sequence
-from math import fsum, inf
+from collections.abc import Mapping, Sequence
+from math import inf
 from typing import Any
 
+from kvsim.manager.causes import CAUSES
 from kvsim.request import NO_TTL, SHORT_TTL_S
+from kvsim.results.times import Times, statistics
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.records import Records
 from kvsim.sim.setup import Setup
@@ -17,40 +19,50 @@ def ttl_label(ttl_s: float) -> str:
     return f"{ttl_s / 60:g}m" if ttl_s % 3600 else f"{ttl_s / 3600:g}h"
 
 
+def write_ttls_s(records: Records) -> list[float]:
+    return sorted({SHORT_TTL_S, 3600.0, NO_TTL, *records.writes})
+
+
 def usage(records: Records, first: int, setup: Setup) -> dict[str, Any]:
     """Token counts from row `first` on. A prompt token is read, written or plain input."""
-    requests = records.requests[first:]
+    requests = records.requests
     read = [sum(column[first:]) for column in records.reads]
-    written = {ttl_s: sum(column[first:]) for ttl_s, column in records.writes.items()}
-    missed = {cause: sum(column[first:]) for cause, column in records.missed.items()}
+    written = {ttl_s: sum(records.writes.get(ttl_s, [])[first:]) for ttl_s in write_ttls_s(records)}
+    missed = {cause: sum(records.missed.get(cause, [])[first:]) for cause in CAUSES}
     prompts = [0] * setup.workers
-    for worker, request in zip(records.workers[first:], requests, strict=True):
-        prompts[worker] += request.prompt_tokens
+    for worker, tokens in zip(records.workers[first:], requests.prompt_tokens[first:], strict=True):
+        prompts[worker] += tokens
     total = sum(prompts)
     by_tier = {tier.name: tokens for tier, tokens in zip(setup.tiers, read, strict=True)}
     short_lived = sum(tokens for ttl_s, tokens in written.items() if ttl_s <= SHORT_TTL_S)
     return {
-        "requests": len(requests),
+        "requests": len(requests) - first,
         "prompt_tokens": total,
         "cache_read_tokens": sum(read),
         "cache_write_tokens": sum(written.values()),
         "input_tokens": total - sum(read) - sum(written.values()),
-        "output_tokens": sum(request.output_tokens for request in requests),
+        "output_tokens": sum(requests.output_tokens[first:]),
         "hit_rate": sum(read) / (total or 1),
         "hit_rate_by_tier": {name: tokens / (total or 1) for name, tokens in by_tier.items()},
         "read_tokens_by_tier": by_tier,
-        "write_tokens_by_ttl": {ttl_label(ttl_s): written[ttl_s] for ttl_s in sorted(written)},
+        "write_tokens_by_ttl": {ttl_label(ttl_s): tokens for ttl_s, tokens in written.items()},
         "unspillable_tokens": short_lived if len(setup.tiers) > 1 else 0,
         "missed_tokens": missed,
         "prompt_tokens_by_worker": prompts,
     }
 
 
-def latency(times_s: dict[str, list[Any]], first: int) -> dict[str, Any]:
-    return {
-        name: statistics([time_s for time_s in column[first:] if time_s is not None])
-        for name, column in times_s.items()
+def latency(times: Mapping[str, Times], first: int) -> dict[str, Any]:
+    return {name: statistics(times_s(slice(first, None))) for name, times_s in times.items()}
+
+
+def comparison(predicted: Mapping[str, Any], measured: Mapping[str, Any]) -> dict[str, Any]:
+    """A recorded run's own latencies, and the replay's error on each."""
+    errors = {
+        name: {key: predicted[name][key] / real - 1 if real else None for key, real in row.items()}
+        for name, row in measured.items()
     }
+    return {"measured": measured, "prediction_error": errors}
 
 
 def storage(keepers: Sequence[Sequence[Keeper]], setup: Setup) -> dict[str, Any]:
@@ -79,16 +91,3 @@ def add_measured(summary: dict[str, Any], live: dict[str, Any]) -> None:
     for name, tier in list(live["tiers"].items())[1:]:
         summary["tiers"][name]["spilled_bytes"] = tier["spills"]["size_bytes"]
         summary["tiers"][name]["loaded_bytes"] = tier["loads"]["size_bytes"]
-
-
-def statistics(values: list[float]) -> dict[str, float | None]:
-    """Percentiles interpolate between neighbours, as numpy's do."""
-    if not values:
-        return dict.fromkeys(["mean", "p50", "p90", "p99"])
-    values.sort()
-    found: dict[str, float | None] = {"mean": fsum(values) / len(values)}
-    for percent in (50, 90, 99):
-        index, part = divmod((len(values) - 1) * percent, 100)
-        low, high = values[index], values[index + bool(part)]
-        found[f"p{percent}"] = low + (high - low) * part / 100
-    return found

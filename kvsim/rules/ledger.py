@@ -1,6 +1,7 @@
 """The entries that breakpoints have written, for rule sets that can hit nothing else."""
 
 from bisect import bisect_right, insort
+from collections.abc import Set
 
 from kvsim.prefix.tree import Path
 from kvsim.units import deadline
@@ -41,7 +42,7 @@ class Ledger:
         if life and now_s < deadline(*life):
             self._lives[key] = (now_s, life[1])
 
-    def forget(self, path: Path, resident: int, depth: int) -> None:
+    def evict(self, path: Path, resident: int, depth: int) -> None:
         """Drop the entries between `resident` and `depth`, whose blocks have left the cache."""
         for strand, _, stop in path:
             ends = self._ends.get(strand, [])
@@ -49,6 +50,11 @@ class Ledger:
             for end in ends[lost]:
                 del self._lives[strand, end]
             del ends[lost]
+
+    def forget(self, strands: Set[int]) -> None:
+        for strand in self._ends.keys() & strands:
+            for end in self._ends.pop(strand):
+                del self._lives[strand, end]
 
 
 def strand_at(path: Path, end: int) -> int:

@@ -16,34 +16,36 @@ def priority(phase: int, number: int = 0) -> EventPriority:
     return EventPriority(phase << 32 | number)
 
 
-class Alarm(Event):
-    """Calls `ring(time_s)` at the time it was last set to. Far cheaper than a process.
-
-    It is its own event, scheduled anew by every `set`; a moved alarm ignores its earlier times.
-    """
+class Ring(Event):
+    """An event that has succeeded from the start, as simpy's own timeouts have."""
 
     _ok = True
     _value = None
+    time_s = 0.0  # exactly as it was set: simpy's clock adds a delay, and so may round
+
+
+class Alarm:
+    """Calls `on_ring(ring)` at the time that it was last set to. Far cheaper than a process."""
 
     def __init__(
-        self, env: Environment, rank: EventPriority, ring: Callable[[float], None]
+        self, env: Environment, rank: EventPriority, on_ring: Callable[[Ring], None]
     ) -> None:
-        self.env = env
-        self.time_s = inf
-        self._callbacks: list[Callable[[Any], None]] = [self._fire]
-        self.callbacks = self._callbacks
+        self.ring = Ring(env)  # it has callbacks while it is set
+        self._env = env
         self._rank = rank
-        self._ring = ring
-        self._due_s = inf  # `time_s` on simpy's clock, which adds a delay and so may round
+        self._callbacks: list[Any] = [on_ring]
 
     def set(self, time_s: float) -> None:
-        now_s = self.env.now
-        self.time_s, self._due_s = time_s, now_s + (time_s - now_s)
-        self.env.schedule(self, self._rank, time_s - now_s)
+        ring, env = self.ring, self._env
+        if ring.callbacks:
+            # simpy cannot take an event back, but one without callbacks does nothing.
+            ring.callbacks = []
+            ring = self.ring = Ring(env)
+        ring.callbacks = self._callbacks
+        ring.time_s = time_s
+        env.schedule(ring, self._rank, time_s - env.now)
 
-    def _fire(self, _: Any) -> None:
-        self.callbacks = self._callbacks
-        if self.env.now == self._due_s:
-            time_s = self.time_s
-            self.time_s = self._due_s = inf
-            self._ring(time_s)
+    def set_by(self, time_s: float) -> None:
+        """See that it rings no later than this."""
+        if time_s < (self.ring.time_s if self.ring.callbacks else inf):
+            self.set(time_s)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from simpy import Environment
 
-from kvsim.sim.alarm import TRANSFERS, Alarm, priority
+from kvsim.sim.alarm import TRANSFERS, Alarm, Ring, priority
 from kvsim.sim.setup import TierSpec
 
 
@@ -37,7 +37,7 @@ class Device:
         """Queue a load, and return when it ends."""
         self._loads_end_s = max(self._loads_end_s, now_s) + duration_s
         if self._spills:
-            self._alarm.set(self._alarm.time_s + duration_s)
+            self._alarm.set(self._alarm.ring.time_s + duration_s)
         return self._loads_end_s
 
     def spill(self, duration_s: float, now_s: float, then: Callable[[float], None]) -> None:
@@ -49,8 +49,8 @@ class Device:
     def _start_spill(self, now_s: float) -> None:
         self._alarm.set(max(self._loads_end_s, now_s) + self._spills[0][0])
 
-    def _end_spill(self, now_s: float) -> None:
-        _, then = self._spills.popleft()
+    def _end_spill(self, ring: Ring) -> None:
+        (_, then), now_s = self._spills.popleft(), ring.time_s
         if self._spills:
             self._start_spill(now_s)
         then(now_s)

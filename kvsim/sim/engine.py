@@ -1,22 +1,23 @@
 """A serving engine after vLLM's scheduler: continuous batching, chunked prefill, preemption.
 
 Between two events the batch does not change and each step is longer than the last by a constant,
-so a whole stretch of decode steps costs one simpy event.
+so a whole stretch of decode steps, or of one prompt's chunks, costs one simpy event.
 """
 
 from collections import deque
 from collections.abc import Sequence
-from functools import partial
-from math import inf, sqrt
+from functools import cache, partial
+from math import inf
 
 from simpy import Environment
 
 from kvsim.manager.manager import Manager
-from kvsim.sim.alarm import ARRIVALS, WORKERS, Alarm, priority
+from kvsim.sim.alarm import ARRIVALS, WORKERS, Alarm, Ring, priority
 from kvsim.sim.decoding import Decoders
 from kvsim.sim.job import Job, Running
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.setup import Setup
+from kvsim.sim.stretch import Stretch
 from kvsim.sim.worker import OnFinish, Worker
 
 
@@ -27,128 +28,122 @@ class Engine(Worker):
         keepers: Sequence[Keeper],
         on_finish: OnFinish,
         env: Environment,
-        number: int,
         setup: Setup,
     ) -> None:
         super().__init__(manager, keepers, on_finish)
         assert setup.step_time
         self._env = env
         self._book = setup.book
-        self._step_time = setup.step_time
+        self._step_time = step_time = setup.step_time
+        self._decode_s = cache(lambda count: step_time.step_s(count, count, 0, 0))
         self._max_batch_tokens = setup.max_batch_tokens
         self._max_sequences = min(setup.max_sequences, setup.max_batch_tokens)
         self._loads_if_sooner = setup.loads_if_sooner
         self._overlaps_loads = setup.overlaps_loads
         self._vram = manager.cache.vram
-        self._alarm = Alarm(env, priority(WORKERS, number), self._boundary)
+        self._alarm = Alarm(env, priority(WORKERS, self.number), self._boundary)
         self._waiting: deque[Job] = deque()
         self._running: dict[Running, None] = {}  # in order of admission
         self._prefilling: deque[Running] = deque()
-        self._ending_prefill: list[Running] = []  # their last chunks are in the current step
-        self._decoders = Decoders(setup.page_tokens)
-        # The current stretch. The cache has seen the pages of its first `_settled` steps.
-        self._start_s = self._first_step_s = self._slope_s = 0.0
-        self._steps = self._settled = 0
-        self._unsettled_s = inf  # when the first step that is not settled ends
+        self._ending_prefill: deque[Running] = deque()  # their last chunks are in the current step
+        self._decoders = Decoders(self._vram)
+        self._stretch = Stretch()
+        self._unsettled_s = inf  # when the first step ends whose pages the cache has not seen
 
     def submit(self, job: Job, now_s: float) -> None:
         self.load_tokens += job.request.prompt_tokens
         if self._book[job.request.model].parameters.visibility == "arrival":
             job.visible_tokens = self.would_read(job.request, now_s)
-        self._waiting.append(job)
-        if len(self._waiting) == 1:
+        if not self._waiting:
             self._interrupt(now_s)
+        self._waiting.append(job)
 
-    def catch_up(self) -> None:
-        if self._unsettled_s != inf and (now_s := self._env.now) >= self._unsettled_s:
-            self._settle(self._steps_ended(now_s))
+    def catch_up(self, now_s: float) -> None:
+        """Take the pages that decoding has needed so far."""
+        if now_s >= self._unsettled_s:
+            stretch = self._stretch
+            steps = stretch.steps_ended(now_s)
+            self._decoders.advance_to(stretch.first + steps)
+            self._unsettled_s = stretch.end_s(steps + 1) if steps < stretch.steps else inf
 
     def prefill_s(self, cached_tokens: int, tokens: int) -> float:
         return self._step_time.prefill_s(cached_tokens, tokens, self._max_batch_tokens)
 
-    # The stretch
-
-    def _end_s(self, steps: int) -> float:
-        return self._start_s + steps * (self._first_step_s + self._slope_s * (steps - 1) / 2)
-
-    def _steps_ended(self, now_s: float) -> int:
-        """Solve `_end_s(steps) = now_s`, then put right what rounding got wrong."""
-        elapsed_s, linear_s = now_s - self._start_s, self._first_step_s - self._slope_s / 2
-        root = sqrt(linear_s * linear_s + 2 * self._slope_s * elapsed_s)
-        steps = min(int(2 * elapsed_s / (linear_s + root) + 1e-3), self._steps)
-        return steps if self._end_s(steps) <= now_s else steps - 1
-
-    def _settle(self, steps: int) -> None:
-        """Take the pages that decoding needed up to the end of the stretch's first `steps`."""
-        if pages := self._decoders.advance(steps - self._settled):
-            self._vram.reserved_pages += pages
-            self._vram.trim()
-        self._settled = steps
-        self._unsettled_s = self._end_s(steps + 1) if steps < self._steps else inf
+    # A step boundary
 
     def _interrupt(self, now_s: float) -> None:
         """End the stretch at the next step boundary, because there is new work."""
-        if not self._steps:
-            if self._alarm.time_s == inf:
-                self._alarm.set(now_s)
-        elif self._steps > 1:
-            steps = self._steps_ended(now_s)
-            if not steps or self._end_s(steps) < now_s:
+        stretch = self._stretch
+        if not self._alarm.ring.callbacks:
+            stretch.steps = 0
+            self._alarm.set(now_s)
+        elif stretch.steps > 1 and not self._prefilling:
+            steps = stretch.steps_ended(now_s)
+            if not steps or stretch.end_s(steps) < now_s:
                 steps += 1
-            if steps < self._steps:
-                self._steps = steps
-                self._alarm.set(self._end_s(steps))
+            if steps < stretch.steps:
+                stretch.steps = steps
+                self._alarm.set(stretch.end_s(steps))
 
-    # A step boundary
-
-    def _boundary(self, now_s: float) -> None:
-        decoders, vram = self._decoders, self._vram
+    def _boundary(self, ring: Ring) -> None:
+        decoders, vram, now_s = self._decoders, self._vram, ring.time_s
         self._unsettled_s = inf
         if decoders.count:
-            self._settle(self._steps)
-            while finished := decoders.pop_finished():
-                self._finish(*finished, now_s)
+            decoders.advance_to(step := self._stretch.first + self._stretch.steps)
+            while decoders.count and decoders.finishes[0][0] == step:
+                running, context_tokens = decoders.pop()
+                self._finish(running, context_tokens, now_s)
         while self._ending_prefill:
-            self._end_prefill(self._ending_prefill.pop(0), now_s)
-        while (free := vram.free_pages()) < decoders.count and free < decoders.growth_pages(1):
+            self._end_prefill(self._ending_prefill.popleft(), now_s)
+        while vram.free_pages < decoders.count and vram.free_pages < decoders.next_pages():
             self._preempt(now_s)
-        self._start_stretch(now_s)
+        if self._prefilling or (self._waiting and self._admit(now_s)):
+            self._start_prefilling(now_s)
+        elif count := decoders.count:
+            slope_s = self._step_time.context_token_s
+            first_s = self._decode_s(count) + slope_s * decoders.context_tokens
+            self._start(now_s, decoders.steady_steps(), first_s, slope_s * count)
         if vram.ages:
             self._tend(now_s)
 
-    def _start_stretch(self, now_s: float) -> None:
+    def _start_prefilling(self, now_s: float) -> None:
         """Fill a step: decodes first, then prefills under way, then the queue, in order."""
-        decoders, prefilling, waiting = self._decoders, self._prefilling, self._waiting
-        tokens = sequences = decoders.count
-        pairs = 0.0
-        while tokens < self._max_batch_tokens and (prefilling or (waiting and self._admit(now_s))):
+        decoders, prefilling, batch = self._decoders, self._prefilling, self._max_batch_tokens
+        sequences = decoders.count
+        room, pairs = batch - sequences, 0.0
+        while True:
             running = prefilling[0]
             past = running.computed_tokens
-            chunk = running.prefill_tokens - past
-            if tokens + chunk > self._max_batch_tokens:
-                chunk = self._max_batch_tokens - tokens
-            running.computed_tokens += chunk
-            tokens += chunk
+            if (chunk := running.prefill_tokens - past) > room:
+                chunk = room
+            room -= chunk
             sequences += 1
             pairs += chunk * (past + chunk / 2)
             if running.job.prefill_start_s is None:
                 running.job.prefill_start_s = now_s
-            if running.computed_tokens == running.prefill_tokens:
+            running.computed_tokens = past = past + chunk
+            if past == running.prefill_tokens:
                 self._ending_prefill.append(prefilling.popleft())
                 if running.lease.rules.parameters.visibility == "scheduled":
-                    self.manager.publish(running.lease)
-        self._settled = 0
-        if not sequences:
-            self._steps = 0
-            return
-        mixed = sequences > decoders.count
-        self._steps = 1 if mixed else decoders.steady_steps(self._vram.free_pages())
-        self._start_s = now_s
-        step_time = self._step_time
-        self._first_step_s = step_time.step_s(tokens, sequences, decoders.context_tokens, pairs)
-        self._slope_s = step_time.context_token_s * decoders.count
-        self._unsettled_s = now_s + self._first_step_s
-        self._alarm.set(self._end_s(self._steps))
+                    self.manager.publish(running.lease, now_s)
+            if not room or not (prefilling or (self._waiting and self._admit(now_s))):
+                break
+        context_tokens = decoders.context_tokens
+        first_s = self._step_time.step_s(batch - room, sequences, context_tokens, pairs)
+        steps, slope_s = 1, 0.0
+        if running.prefill_tokens - past > chunk and sequences == decoders.count + 1:
+            # One prompt fills this step and the next ones, up to its last chunk.
+            steps += (running.prefill_tokens - past - 1) // chunk
+            if decoders.count:
+                steps = min(steps, decoders.steady_steps())
+            running.computed_tokens += (steps - 1) * chunk
+            slope_s = self._step_time.slope_s(decoders.count, chunk)
+        self._start(now_s, steps, first_s, slope_s)
+
+    def _start(self, now_s: float, steps: int, first_s: float, slope_s: float) -> None:
+        self._stretch = stretch = Stretch(self._decoders.step, steps, now_s, first_s, slope_s)
+        self._unsettled_s = end_s = now_s + first_s
+        self._alarm.set(end_s if steps == 1 else stretch.end_s(steps))
 
     # A request's life
 
@@ -158,17 +153,15 @@ class Engine(Worker):
         while waiting and len(self._running) < self._max_sequences:
             job = waiting[0]
             tokens = job.request.prompt_tokens + job.generated_tokens
-            free_pages = vram.free_pages()
             # No decode grows by more than a page, which spares most requests the exact count.
-            if vram.pages(tokens) > free_pages - self._decoders.count:
-                free_pages -= self._decoders.growth_pages(1)
-                if not manager.fits(job.request, tokens, free_pages):
-                    break
+            roomy = tokens <= (vram.free_pages - self._decoders.count) * vram.page_tokens
+            if not (roomy or manager.fits(job.request, tokens, self._decoders.next_pages())):
+                break
             waiting.popleft()
             visible, cause = None if job.usage else job.visible_tokens, "in_flight"
             if self._loads_if_sooner and (held := self._sooner_computed(job, visible, now_s)) >= 0:
                 visible, cause = held, "recomputed"
-            lease = manager.admit(job.request, tokens, now_s, visible, bool(job.usage), cause)
+            lease = manager.admit(job.request, tokens, now_s, visible, cause)
             job.usage = job.usage or lease
             cached = lease.read_tokens
             if job.parked:
@@ -177,7 +170,7 @@ class Engine(Worker):
             # Even a full hit computes one token, to sample from.
             running = Running(job, lease, tokens, cached - 1 if 0 < cached == tokens else cached)
             self._running[running] = None
-            if lease.read_tokens <= lease.pinned_tokens:
+            if not lease.loads:
                 self._prefilling.append(running)
                 return True
             running.loading = True
@@ -195,24 +188,24 @@ class Engine(Worker):
         read, held = min(read, read if visible is None else visible), self._vram.depth(path)
         if read <= held:
             return -1
-        moves, tokens = self.cache.read(path, read)[0], job.request.prompt_tokens
-        load_s = max(self._keepers[m.level].would_load_s(m, now_s) for m in moves if m.level)
+        moves, tokens = self.cache.loads(path, held, read)[0], job.request.prompt_tokens
+        load_s = max(self._keepers[m.level].would_load_s(m, now_s) for m in moves)
         rest_s = self.prefill_s(read, tokens)
         loaded_s = max(load_s, rest_s) if self._overlaps_loads else load_s + rest_s
         return held if self.prefill_s(held, tokens) < loaded_s else -1
 
-    def _loaded(self, running: Running, now_s: float) -> None:
-        self.catch_up()
+    def _loaded(self, running: Running, ring: Ring) -> None:
+        self.catch_up(now_s := ring.time_s)
         self.manager.loaded(running.lease)
         running.loading = False
-        self._prefilling.append(running)
         self._interrupt(now_s)
+        self._prefilling.append(running)
         self._tend(now_s)
 
     def _end_prefill(self, running: Running, now_s: float) -> None:
         job = running.job
         if not running.lease.published:
-            self.manager.publish(running.lease)
+            self.manager.publish(running.lease, now_s)
         if not job.generated_tokens:
             job.first_token_s = now_s
         job.generated_tokens += 1
@@ -224,8 +217,9 @@ class Engine(Worker):
 
     def _finish(self, running: Running, context_tokens: int, now_s: float) -> None:
         del self._running[running]
-        self.manager.finish(running.lease, context_tokens)
+        self.manager.finish(running.lease, context_tokens, now_s)
         self.load_tokens -= running.job.request.prompt_tokens
+        self.relieved.add(self.number)
         self._on_finish(running.job, now_s)
 
     def _preempt(self, now_s: float) -> None:

@@ -5,7 +5,10 @@ from collections.abc import Callable
 from math import log
 from typing import Protocol
 
+from kvsim.prefix.tips import Tips
 from kvsim.request import Request
+
+_Kind = tuple[int, int, int]
 
 
 class Policy(Protocol):
@@ -25,34 +28,25 @@ class LikelyReuse:
     _HEAD_START = 2.0  # real waits are seldom very short, which favours a longer one
 
     def __init__(self) -> None:
-        self._sent, self._continued = (
-            Counter[tuple[int, int, int]](),
-            Counter[tuple[int, int, int]](),
-        )
-        # By strand: the prompts that end on it and have not been continued, as (end, ...).
-        self._open: dict[int, list[tuple[int, float, int, tuple[int, int, int]]]] = {}
+        self._sent, self._continued = Counter[_Kind](), Counter[_Kind]()
+        self._tips = Tips[tuple[float, int, _Kind]]()  # the time, the next turn's number, the kind
         self._waits_s, self._waits = 0.0, 0
+        self.forget = self._tips.forget
 
     def rank(self, request: Request, now_s: float) -> float:
-        whole, turn, known, last = request.whole_tokens, 0, 0, None
-        for strand, start, end in request.path:
-            if start < whole:
-                last = strand
-                prompts = self._open.get(strand, [])
-                for earlier in [p for p in prompts if p[0] <= min(end, whole)]:
-                    prompts.remove(earlier)
-                    known, then_s, turn, kind = earlier
-                    self._continued[kind] += 1
-                    self._waits_s += now_s - then_s
-                    self._waits += 1
+        whole, turn, known = request.whole_tokens, 0, 0
+        for tip in self._tips.take(request.path, whole):
+            known, (then_s, turn, kind) = tip
+            self._continued[kind] += 1
+            self._waits_s += now_s - then_s
+            self._waits += 1
         kind = (
             min(turn, 3),
             (whole - known).bit_length() // 2,
             request.output_tokens.bit_length() // 3,
         )
         self._sent[kind] += 1
-        if last is not None:
-            self._open.setdefault(last, []).append((whole, now_s, turn + 1, kind))
+        self._tips.add(request.path, whole, (now_s, turn + 1, kind))
         chance = (self._continued[kind] + 1) / (self._sent[kind] + 3)
         return now_s + self._HEAD_START * self._waits_s / (self._waits or 1) * log(chance)
 

@@ -9,7 +9,8 @@ from kvsim.request import Request
 
 class Job(Struct, gc=False):
     request: Request
-    row: int  # in the records
+    row: int  # in the trace
+    arrival_s: float
     # The first admission, which the usage counters describe.
     usage: Lease | None = None
     prefill_start_s: float | None = None

@@ -1,6 +1,6 @@
 """A tier on the simulated clock: its expiries, its spills and its loads."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from simpy import Environment
@@ -25,20 +25,20 @@ class Keeper:
         setup: Setup,
         spec: TierSpec,
         below: "Keeper | None",
-        ranks: Mapping[int, float],
+        ranks: Sequence[float],
     ) -> None:
         self.spec = spec
         self.below = below
         self.loaded_bytes = 0
         self.spilled_bytes = 0  # into this tier
         # Set by an engine, whose decoding takes pages that it settles only when asked.
-        self.catch_up: Callable[[], None] | None = None
+        self.catch_up: Callable[[float], None] | None = None
         # Set by a live replay: told as a load from this tier starts, and as its spill lands.
         self.on_load: Callable[[Lease, Read, float], None] | None = None
         self.on_spill: Callable[[Spill, float], None] | None = None
         self._setup = setup
         self._device = Device(env, number) if setup.step_time else None
-        self._alarm = Alarm(env, priority(TIERS, number), self.tend)
+        self._alarm = Alarm(env, priority(TIERS, number), lambda ring: self.tend(ring.time_s))
         size = (spec.capacity_pages, setup.page_tokens, spec.ttl_s)
         # A spill that takes no time need not start early.
         watermark = spec.spill_watermark if self._device else 1.0
@@ -57,9 +57,8 @@ class Keeper:
     def tend(self, now_s: float) -> None:
         """Do what is due, and set the alarm for what is due next. Call it after any change."""
         if self.catch_up:
-            self.catch_up()
-        if (due_s := self.tier.tend(now_s)) < self._alarm.time_s:
-            self._alarm.set(due_s)
+            self.catch_up(now_s)
+        self._alarm.set_by(self.tier.tend(now_s))
 
     def load(self, lease: Lease, read: Read, now_s: float) -> float:
         """Copy tokens from this tier to VRAM, and return when they are there."""
@@ -93,7 +92,7 @@ class Keeper:
 
     def _sent(self, spill: Spill, now_s: float) -> None:
         if self.catch_up:
-            self.catch_up()
+            self.catch_up(now_s)
         self._land(spill, now_s)
         self.tend(now_s)
 

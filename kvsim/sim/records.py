@@ -3,64 +3,58 @@
 from array import array
 from collections import defaultdict
 from functools import partial
-from operator import sub
 from typing import Any
 
-from kvsim.manager.causes import CAUSES
-from kvsim.request import NO_TTL, SHORT_TTL_S, Request
+from kvsim.request_table import RequestTable, reordered
 from kvsim.sim.job import Job
+
+UNFINISHED_S = -1.0
+
+
+def _filled(kind: str, size: int, value: float = 0) -> "array[Any]":
+    return array(kind, [value]) * size
 
 
 class Records:
-    """Row i is the i-th request to arrive. Token counts describe its first admission."""
+    """Row i is that of `requests`. Token counts describe a request's first admission."""
 
-    def __init__(self, size: int, tiers: int) -> None:
-        def zeros(kind: str) -> "array[Any]":
-            return array(kind, [0]) * size
-
-        self.requests: list[Request] = []
-        self.workers, self.preemptions = zeros("i"), zeros("i")
-        self.arrivals_s, self.starts_s = zeros("d"), zeros("d")
-        self.first_tokens_s, self.finishes_s = zeros("d"), zeros("d")
-        self.reads = [zeros("i") for _ in range(tiers)]
-        self.missed = {cause: zeros("i") for cause in CAUSES}
-        usual = {ttl_s: zeros("i") for ttl_s in (SHORT_TTL_S, 3600.0, NO_TTL)}
-        self.writes = defaultdict(partial(zeros, "i"), usual)  # by TTL
-
-    def open(self, request: Request, worker: int, now_s: float) -> Job:
-        row = len(self.requests)
-        self.requests.append(request)
-        self.workers[row] = worker
-        self.arrivals_s[row] = now_s
-        return Job(request, row)
+    def __init__(self, requests: RequestTable, tiers: int) -> None:
+        size = len(requests)
+        counts = partial(_filled, "i", size)
+        self.requests = requests
+        self.workers, self.preemptions = counts(), counts()
+        self.arrivals_s, self.starts_s = _filled("d", size), _filled("d", size)
+        self.first_tokens_s, self.finishes_s = _filled("d", size), _filled("d", size, UNFINISHED_S)
+        self.reads = [counts() for _ in range(tiers)]
+        # By cause and by TTL. A column is made when a request first has tokens in it.
+        self.missed: dict[str, array[int]] = defaultdict(counts)
+        self.writes: dict[float, array[int]] = defaultdict(counts)
 
     def close(self, job: Job, now_s: float) -> None:
         row, lease = job.row, job.usage
         assert lease
+        self.workers[row] = lease.worker
+        self.arrivals_s[row] = job.arrival_s
         self.starts_s[row] = job.prefill_start_s
         self.first_tokens_s[row] = job.first_token_s
         self.finishes_s[row] = now_s
-        self.preemptions[row] = job.preemptions
-        for move in lease.reads:
-            self.reads[move.level][row] = move.end - move.start
+        if job.preemptions:
+            self.preemptions[row] = job.preemptions
+        self.reads[0][row] = start = lease.read_tokens
+        for load in lease.loads:
+            self.reads[0][row] -= load.end - load.start
+            self.reads[load.level][row] = load.end - load.start
         for cause, tokens in lease.missed_tokens.items():
             self.missed[cause][row] = tokens
         if lease.rules.parameters.counts_writes:
-            start = lease.read_tokens
             for end, ttl_s in lease.write_marks:
                 self.writes[ttl_s][row] = end - start
                 start = end
-        lease.retire()
 
-    def times_s(self) -> dict[str, list[Any]]:
-        """The wait includes loads. A request with under two output tokens has no `tpot_s`."""
-        decodes_s = map(sub, self.finishes_s, self.first_tokens_s)
-        return {
-            "ttft_s": list(map(sub, self.first_tokens_s, self.arrivals_s)),
-            "tpot_s": [
-                decode_s / (request.output_tokens - 1) if request.output_tokens > 1 else None
-                for decode_s, request in zip(decodes_s, self.requests, strict=True)
-            ],
-            "queue_s": list(map(sub, self.starts_s, self.arrivals_s)),
-            "latency_s": list(map(sub, self.finishes_s, self.arrivals_s)),
-        }
+    def sort(self) -> None:
+        """Put the rows in order of arrival, which a closed loop changes."""
+        rows = sorted(range(len(self.requests)), key=self.arrivals_s.__getitem__)
+        self.requests = self.requests.reordered(rows)
+        plain = [column for column in vars(self).values() if isinstance(column, array)]
+        for column in (*plain, *self.reads, *self.missed.values(), *self.writes.values()):
+            column[:] = reordered(column, rows)

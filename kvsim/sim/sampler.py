@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from simpy import Environment
 
-from kvsim.sim.alarm import SAMPLES, Alarm, priority
+from kvsim.sim.alarm import SAMPLES, Alarm, Ring, priority
 from kvsim.sim.keeper import Keeper
 
 Sample = tuple[float, list[int]]
@@ -26,16 +26,16 @@ class Sampler:
         self._alarm = Alarm(env, priority(SAMPLES), self._ring)
         self._alarm.set(self._step_s)
 
-    def take(self) -> None:
+    def take(self, now_s: float) -> None:
         """Close the current step."""
         for keeper in self._keepers[0]:
             if keeper.catch_up:
-                keeper.catch_up()
+                keeper.catch_up(now_s)
         used = [sum(k.tier.used_pages + k.tier.reserved_pages for k in ks) for ks in self._keepers]
         self.samples.append((self._step_s * (len(self.samples) + 1), used))
 
-    def _ring(self, now_s: float) -> None:
-        self.take()
+    def _ring(self, ring: Ring) -> None:
+        self.take(ring.time_s)
         if len(self.samples) == _MOST_SAMPLES:
             del self.samples[::2]
             self._step_s *= 2

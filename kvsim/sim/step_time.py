@@ -47,6 +47,11 @@ class StepTime(Struct, frozen=True):
             time_s += self.experts_s * (1 - self.expert_miss**tokens)
         return time_s
 
+    def slope_s(self, decoders: int, chunk: int) -> float:
+        """How much longer each step is than the last, with one prompt's chunks of equal size."""
+        context_token_s = self.context_token_s + self.mixed_context_token_s
+        return context_token_s * decoders + self.attention_pair_s * chunk * chunk
+
     def prefill_s(self, cached_tokens: int, tokens: int, max_batch_tokens: int) -> float:
         """The steps that bring a request, alone on its worker, to its first token."""
         time_s = 0.0

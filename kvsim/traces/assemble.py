@@ -1,88 +1,95 @@
-"""Turns drafts into a trace: sorted by arrival, timed from zero, and interned."""
+"""Turns drafts into a trace: interned, sorted by arrival, and timed from zero."""
 
-from bisect import bisect_left
-from collections.abc import Hashable, Sequence
-from operator import attrgetter
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+from itertools import islice
+from operator import attrgetter, gt
 
 from msgspec import Struct
 
+from kvsim.errors import InputError
 from kvsim.prefix.tree import PrefixTree
-from kvsim.request import REPLY_KINDS, Blocks, Request
-from kvsim.traces.changes import find_changes, find_foreign_prefixes
-from kvsim.traces.draft import Draft, Naming
+from kvsim.request import MAX_TOKENS
+from kvsim.request_table import RequestTable
+from kvsim.traces.changes import find_changes
+from kvsim.traces.draft import Draft, Naming, Reading
+from kvsim.traces.replies import with_replies
+from kvsim.traces.scopes import separate_scopes
+from kvsim.units import format_seconds
+
+WINDOW_KEYS = 1 << 18
+"""Drafts are interned in windows of about this many keys, and only one window is in memory."""
+
+_DRAFT_KEYS = 16  # what a draft itself weighs
 
 
 class Trace(Struct, frozen=True):
     name: str
-    requests: Sequence[Request]
+    requests: RequestTable
     notes: Sequence[str]
     generated: bool
-    most_prompt_tokens: int
-    most_peak_tokens: int
 
 
-def assemble(
-    name: str,
-    drafts: list[Draft],
-    naming: Naming,
-    notes: Sequence[str] = (),
-    generated: bool = False,
-) -> Trace:
-    """Completes the drafts' requests in place."""
-    drafts = sorted(drafts, key=attrgetter("request.arrival_s"))
-    requests = [draft.request for draft in drafts]
-    if first_s := requests[0].arrival_s:
-        for request in requests:
-            # To the microsecond, which is all that a float holds of an epoch time.
-            request.arrival_s = round(request.arrival_s - first_s, 6)
-    find_foreign_prefixes(drafts)
-    if naming.replies:
-        _name_replies(drafts)
-    tree = PrefixTree()
-    # Longest first, so that a conversation is one strand even if its last block keeps changing.
-    for draft in sorted(drafts, key=attrgetter("request.named_tokens"), reverse=True):
-        request = draft.request
-        tokens = request.named_tokens + request.reply_tokens
-        request.path = tree.intern(request.scope, draft.keys, draft.ends, tokens)
-    find_changes(drafts)
-    sizes = (max(map(attrgetter(size), requests)) for size in ("prompt_tokens", "peak_tokens"))
-    return Trace(name, requests, notes, generated, *sizes)
+def assemble(name: str, reading: Reading, naming: Naming) -> Trace:
+    """Requests that arrive together keep the order of their drafts."""
+    try:
+        requests = _intern(name, with_replies(reading.drafts) if naming.replies else reading.drafts)
+    except OSError as error:
+        raise InputError(
+            f"{name}: a trace this long needs a temporary file ({error.strerror}); "
+            "set TMPDIR to a folder with room for it"
+        ) from None
+    times_s = requests.arrivals_s
+    if any(map(gt, times_s, islice(times_s, 1, None))):
+        requests = requests.reordered(sorted(range(len(times_s)), key=times_s.__getitem__))
+        times_s = requests.arrivals_s
+    if reading.in_milliseconds and _looks_like_seconds(times_s[0], times_s[-1]):
+        span = format_seconds(times_s[-1] - times_s[0])
+        reading.notes.append(
+            f"Timestamps are read as milliseconds, so the trace spans {span}. "
+            "If they are seconds, multiply them by 1,000, or replay with trace.rate=0.001."
+        )
+    if first_s := times_s[0]:
+        # To the microsecond, which is all that a float holds of an epoch time.
+        times_s[:] = array("d", (round(time_s - first_s, 6) for time_s in times_s))
+    separate_scopes(requests)
+    find_changes(requests)
+    return Trace(name, requests, reading.notes, reading.generated)
 
 
-def _name_replies(drafts: list[Draft]) -> None:
-    """Extend each prompt of content blocks by its reply.
+def _intern(name: str, drafts: Iterable[Draft]) -> RequestTable:
+    requests = RequestTable()
+    with closing(PrefixTree()) as tree:
+        for window in _windows(drafts):
+            if len(requests):
+                tree.cool()
+            # Longest first, so a conversation is one strand even if its last block keeps changing.
+            for draft in sorted(window, key=attrgetter("request.named_tokens"), reverse=True):
+                request = draft.request
+                if request.prompt_tokens > MAX_TOKENS or request.output_tokens > MAX_TOKENS:
+                    raise InputError(
+                        f"{name}:{request.line}: the request has over {MAX_TOKENS:,} tokens; "
+                        "correct it"
+                    )
+                tokens = request.named_tokens + request.reply_tokens
+                request.path = tree.intern(None, draft.keys, draft.ends, tokens)
+            requests.extend([draft.request for draft in window])
+            window.clear()
+    return requests
 
-    A reply is the assistant's blocks that a later request puts after that prompt, if they have
-    as many tokens as were generated. A reply that nobody sends back takes up memory all the same.
-    """
-    unanswered: dict[Hashable, list[Draft]] = {}
-    claimed: set[Hashable] = set()  # a reply that is sent back twice was still generated once
+
+def _windows(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
+    window, room = [], WINDOW_KEYS
     for draft in drafts:
-        request = draft.request
-        if not isinstance(request.blocks, Blocks):
-            continue
-        start, end = _last_reply(request.blocks, request.prompt_tokens)
-        size = bisect_left(draft.ends, end) + 1
-        key = (request.scope, draft.keys[bisect_left(draft.ends, start)], start, end)
-        if (earlier := unanswered.get(key)) and (key, draft.keys[size - 1]) not in claimed:
-            claimed.add((key, draft.keys[size - 1]))
-            answered = earlier.pop()
-            answered.keys, answered.ends = draft.keys[:size], draft.ends
-        if request.output_tokens:
-            request.reply_tokens = request.output_tokens
-            start, end = request.prompt_tokens, request.prompt_tokens + request.reply_tokens
-            unanswered.setdefault((request.scope, draft.keys[-1], start, end), []).append(draft)
-    for waiting in unanswered.values():
-        for draft in waiting:
-            draft.keys = [*draft.keys, object()]
+        window.append(draft)
+        if (room := room - len(draft.keys) - _DRAFT_KEYS) < 0:
+            yield window
+            window, room = [], WINDOW_KEYS
+    if window:
+        yield window
 
 
-def _last_reply(blocks: Blocks, tokens: int) -> tuple[int, int]:
-    """The start and end of the last run of the assistant's blocks, or (0, 0)."""
-    last = bisect_left(blocks.ends, tokens)
-    while last >= 0 and blocks.kinds[last] not in REPLY_KINDS:
-        last -= 1
-    before = last
-    while before >= 0 and blocks.kinds[before] in REPLY_KINDS:
-        before -= 1
-    return (blocks.ends[before], blocks.ends[last]) if before >= 0 else (0, 0)
+def _looks_like_seconds(first_s: float, last_s: float) -> bool:
+    """Whether the numbers would make better sense as a day or less, or as an epoch time."""
+    return 0 < last_s - first_s < 100 or 1.5e6 < first_s < 2.5e6

@@ -38,10 +38,10 @@ class ContentPrompt:
         self, line: int, arrival_s: float, output_tokens: int, breakpoints: Sequence[Mark]
     ) -> Draft:
         """A request for the prompt as it stands. Blocks added later do not change it."""
-        blocks = Blocks(self._ends, self._kinds)  # shared: nothing reads past a prompt's end
+        blocks = Blocks(self._ends, self._kinds, self._contents)
         tokens = self.tokens
         request = Request(line, arrival_s, tokens, output_tokens, tokens, blocks, (*breakpoints,))
-        return Draft(request, self._hashed.hashes[:], self._hashed.ends, self._contents)
+        return Draft(request, self._hashed.hashes[:], self._hashed.ends)
 
     def _add(self, kind: Kind, content: str, unhashed_tokens: int) -> None:
         self._contents.append(digest(content.encode()))

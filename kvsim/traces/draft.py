@@ -1,6 +1,6 @@
 """What a reader is told, and what it hands on."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec import Struct
 
@@ -17,10 +17,20 @@ class Naming(Struct, frozen=True):
 
 
 class Draft(Struct, gc=False):
-    """A request that is not interned yet: key i names the prefix that ends at `ends[i]`."""
+    """A request that is not interned yet: key i names the prefix that ends at `ends[i]`.
+
+    A key is a number, text, bytes or a tuple of them.
+    """
 
     request: Request
     keys: Sequence[Hashable]
     ends: Sequence[int]
-    # For each content block, a hash of that block alone.
-    contents: Sequence[bytes] = ()
+
+
+class Reading(Struct):
+    """Drafts that may be read as they are needed. The rest is complete once they all have been."""
+
+    drafts: Iterable[Draft]
+    notes: list[str] = []  # what the user should know
+    generated: bool = False
+    in_milliseconds: bool = False  # whether its format has a unit that is easily mistaken

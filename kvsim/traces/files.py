@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from kvsim.logs.call import Options
 from kvsim.logs.files import format_of, opened, read_logs
 from kvsim.logs.lines import MOST_LINE_BYTES
 from kvsim.schema_errors import explain
-from kvsim.traces.draft import Draft, Naming
+from kvsim.traces.draft import Draft, Naming, Reading
 from kvsim.traces.mooncake import BailianReader, MooncakeReader
 from kvsim.traces.native import NativeReader
 from kvsim.traces.vllm_run import MEASURED, WORKLOAD, VllmReader, add_measurements, run_file
@@ -40,18 +40,18 @@ READERS: dict[str, Callable[[Naming], Reader]] = {
 }
 
 
-def read_file(path: str, naming: Naming, options: Options) -> tuple[list[Draft], list[str]]:
-    """The requests in a trace, or in a file or folder of logs, and what the user should know."""
+def read_file(path: str, naming: Naming, options: Options) -> Reading:
+    """The requests in a trace, or in a file or folder of logs."""
     if file := run_file(path):
-        drafts, notes = read_trace(file, naming)
+        reading = read_trace(file, naming)
         beside = os.path.join(os.path.dirname(file), MEASURED)
-        if (
-            os.path.basename(file) == WORKLOAD
-            and os.path.isfile(beside)
-            and not add_measurements(drafts, read_trace(beside, naming)[0])
-        ):
-            notes.append(f"{beside} has other requests than the workload, so it is not compared.")
-        return drafts, notes
+        if os.path.basename(file) == WORKLOAD and os.path.isfile(beside):
+            reading.drafts = planned = list(reading.drafts)
+            if not add_measurements(planned, list(read_trace(beside, naming).drafts)):
+                reading.notes.append(
+                    f"{beside} has other requests than the workload, so it is not compared."
+                )
+        return reading
     # A pipe can be read only once, and a file that is no log gets a trace's errors.
     real = os.path.expanduser(path)
     kind = format_of(path, options) if os.path.isfile(real) else "trace"
@@ -65,37 +65,46 @@ def read_file(path: str, naming: Naming, options: Options) -> tuple[list[Draft],
         raise InputError(
             f"{path}: traces have ids and clocks of their own; give one, as {traces[0]}"
         )
-    drafts = [draft for log in logs for draft in log_drafts(log)]
-    return drafts, [note for log in logs for note in log_notes(log)]
+    drafts = (draft for log in logs for draft in log_drafts(log))
+    return Reading(drafts, [note for log in logs for note in log_notes(log)])
 
 
-def read_trace(path: str, naming: Naming) -> tuple[list[Draft], list[str]]:
-    with opened(path) as file:
-        text = io.TextIOWrapper(file, "utf-8-sig")
-        return _read_rows(path, iter(partial(text.readline, MOST_LINE_BYTES), ""), naming)
+def read_trace(path: str, naming: Naming) -> Reading:
+    """The file is read, and its faults raised, as the drafts are taken."""
+    reading = Reading(())
+    reading.drafts = _read_rows(path, naming, reading)
+    return reading
 
 
-def _read_rows(path: str, lines: Iterable[str], naming: Naming) -> tuple[list[Draft], list[str]]:
-    drafts = []
+def _read_rows(path: str, naming: Naming, reading: Reading) -> Iterator[Draft]:
     reader = None
-    for line, text in enumerate(lines, 1):
-        if len(text) == MOST_LINE_BYTES:
-            raise InputError(f"{path}:{line}: the line is over 256 MiB; {_FIX}")
-        if text.isspace() or text.startswith(("#", "//")):
-            continue
-        try:
-            reader = reader or _choose_reader(text, naming)
-            drafts.append(reader.read(text, line))
-        except msgspec.ValidationError as error:
-            fault = explain(error, reader.row_type) if reader else f"not a JSON object; {_FIX}"
-            raise InputError(f"{path}:{line}: {fault}") from None
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise InputError(f"{path}:{line}: {error}; {_FIX}") from None
-        except ValueError as error:
-            raise InputError(f"{path}:{line}: {error}") from None
+    with opened(path) as file:
+        readline = partial(io.TextIOWrapper(file, "utf-8-sig").readline, MOST_LINE_BYTES)
+        for line, text in enumerate(iter(readline, ""), 1):
+            try:
+                reader = reader or _choose_reader(text, naming)
+                yield reader.read(text, line)
+            except (ValueError, msgspec.DecodeError, RecursionError) as error:
+                if len(text) == MOST_LINE_BYTES:
+                    raise InputError(f"{path}:{line}: the line is over 256 MiB; {_FIX}") from None
+                if not (text.isspace() or text.startswith(("#", "//"))):
+                    raise InputError(f"{path}:{line}: {_fault(error, text, reader)}") from None
     if reader is None:
         raise InputError(f"{path}: the trace has no requests; {_FIX}")
-    return drafts, reader.notes
+    reading.notes += reader.notes
+    reading.in_milliseconds = type(reader) is MooncakeReader
+
+
+def _fault(error: Exception, text: str, reader: Reader | None) -> str:
+    if isinstance(error, msgspec.ValidationError):
+        return explain(error, reader.row_type) if reader else f"not a JSON object; {_FIX}"
+    if isinstance(error, RecursionError):
+        return "the JSON is nested too deeply; correct the row"
+    if not isinstance(error, msgspec.DecodeError):
+        return str(error)
+    if reader and not text.endswith("\n") and "truncated" in str(error):
+        return "the last line is cut short; if the file is still being written, wait, or remove it"
+    return f"{error}; {_FIX}"
 
 
 def _choose_reader(text: str, naming: Naming) -> Reader:

@@ -74,9 +74,13 @@ def _from_body(call: Call) -> Draft:
     marks = {block.end: ttl_s for block, ttl_s in prompt.marks if block.end}
     if prompt.automatic:
         marks.setdefault(prompt.last.end, NO_TTL)
-    shape = Blocks([block.end for block in blocks], [block.kind for block in blocks])
+    shape = Blocks(
+        [block.end for block in blocks],
+        [block.kind for block in blocks],
+        [b.content for b in blocks],
+    )
     request = _request(call, prompt.last.end, shape, list(marks.items()))
-    return Draft(request, keys, [prompt.ends[key] for key in keys], [b.content for b in blocks])
+    return Draft(request, keys, [prompt.ends[key] for key in keys])
 
 
 def _from_turn(turn: Turn, kept: Draft | None) -> Draft:
@@ -87,9 +91,9 @@ def _from_turn(turn: Turn, kept: Draft | None) -> Draft:
     if kept and kept.request.named_tokens <= tokens:
         keys, ends = [*kept.keys], [*kept.ends]
     elif 0 < base <= tokens:
-        keys, ends = [turn.base], [base]
+        keys, ends = [id(turn.base)], [base]
     if tokens > (ends[-1] if ends else 0):
-        keys.append(turn)
+        keys.append(id(turn.call))
         ends.append(tokens)
     kinds: list[Kind] = ["user"] * len(ends)
     marks = [(end, turn.ttl_s) for end in sorted({*ends[:1], *ends[-1:]})]

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-MAX_TOKENS = 100_000_000
+from kvsim.request import MAX_TOKENS
 
 Tokens = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
 Time = Annotated[float, Meta(ge=0, le=1e14)]

@@ -1,16 +1,17 @@
 """kvsim's own JSON Lines: content blocks or token ids, breakpoints, session and workspace."""
 
 from math import ceil
+from sys import intern
 from typing import Annotated, Literal
 
 from msgspec import Meta, Raw, Struct
 from msgspec.json import Decoder
 
 from kvsim.prefix.hashing import HashedPrompt, Hasher
-from kvsim.request import MAX_BREAKPOINTS, NO_TTL, Kind, Mark, Request
+from kvsim.request import MAX_BREAKPOINTS, MAX_TOKENS, NO_TTL, Kind, Mark, Request
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Draft, Naming
-from kvsim.traces.limits import MAX_TOKENS, Time, Tokens
+from kvsim.traces.limits import Time, Tokens
 
 _CHARACTERS_PER_TOKEN = 4
 _TTLS_S = {True: NO_TTL, "5m": 300.0, "1h": 3600.0}
@@ -57,9 +58,9 @@ class NativeReader:
             raise ValueError("give the prompt either as tools, system and messages or as token_ids")
         draft = self._from_blocks(row, line) if has_blocks else self._from_token_ids(row, line)
         request = draft.request
-        request.session = None if row.session is None else str(row.session)
-        request.workspace = None if row.workspace is None else str(row.workspace)
-        request.model, request.think_s = row.model, row.think_s
+        request.session = None if row.session is None else intern(str(row.session))
+        request.workspace = None if row.workspace is None else intern(str(row.workspace))
+        request.model, request.think_s = row.model and intern(row.model), row.think_s
         return draft
 
     def _from_token_ids(self, row: Row, line: int) -> Draft:

@@ -1,35 +1,37 @@
 """More or fewer sessions than a trace has, with no sharing that it lacks."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from math import ceil
+from operator import attrgetter
 from random import Random
 
 from msgspec import structs
 
 from kvsim.errors import InputError
+from kvsim.request import Blocks
 from kvsim.traces.draft import Draft
 
 _NAMING_TOKENS = 2048  # without a session, prompts that agree this far stay together
 _MOST_REQUESTS = 50_000_000
 
 
-def scale_sessions(drafts: list[Draft], scale: float) -> list[Draft]:
+def scale_sessions(given: Iterable[Draft], scale: float) -> Iterator[Draft]:
     """Whole copies, and a sample of the sessions for the rest. Copies share no block at all."""
+    drafts = sorted(given, key=attrgetter("request.arrival_s"))
     if len(drafts) * scale > _MOST_REQUESTS:
         raise InputError(f"trace.scale: that makes over {_MOST_REQUESTS:,} requests; lower it")
-    times_s = [draft.request.arrival_s for draft in drafts]
-    spread_s = min(60.0, (max(times_s) - min(times_s)) / 20)  # so that bursts do not coincide
+    span_s = drafts[-1].request.arrival_s - drafts[0].request.arrival_s
+    spread_s = min(60.0, span_s / 20)  # so that bursts do not coincide
     random = Random(0)
-    scaled: list[Draft] = []
+    names = [_session(draft) for draft in drafts]
     for copy in range(ceil(scale)):
         kept: dict[Hashable, bool] = {}
         shift_s = random.random() * spread_s * bool(copy)
-        for draft in sorted(drafts, key=lambda draft: draft.request.arrival_s):
-            if (name := _session(draft)) not in kept:
-                kept[name] = random.random() < scale - copy or not (scaled or kept)
+        for name, draft in zip(names, drafts, strict=True):
+            if name not in kept:
+                kept[name] = random.random() < scale - copy or not (copy or kept)
             if kept[name]:
-                scaled.append(_copy(draft, copy, shift_s) if copy else draft)
-    return scaled
+                yield _copy(draft, copy, shift_s) if copy else draft
 
 
 def _session(draft: Draft) -> Hashable:
@@ -49,5 +51,7 @@ def _copy(draft: Draft, copy: int, shift_s: float) -> Draft:
         session=request.session and f"{request.session} copy {copy}",
         measured_s=None,
     )
+    if isinstance(request.blocks, Blocks):
+        request.blocks = structs.replace(request.blocks)
     keys = [(copy, key) for key in draft.keys[:1]]
-    return Draft(request, [*keys, *draft.keys[1:]], draft.ends, draft.contents)
+    return Draft(request, [*keys, *draft.keys[1:]], draft.ends)

@@ -1,0 +1,118 @@
+"""A trace's requests as columns: about 60 bytes each, where objects would take ten times that."""
+
+from array import array
+from collections.abc import Iterator, MutableSequence, Sequence
+from functools import cached_property
+from itertools import accumulate, chain, islice, repeat
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from kvsim.request import Request
+
+Column = TypeVar("Column", bound=MutableSequence[Any])
+
+BATCH_ROWS = 2048
+"""Strands are retired after each batch of this many requests."""
+
+_ALL = slice(None)
+_DEFAULTS = {field.name: field.default for field in structs.fields(Request)}
+
+
+class RequestTable:
+    """Iterating makes a new `Request` of each row, so a change to one is not kept."""
+
+    def __init__(self) -> None:
+        self.lines, self.arrivals_s = array("q"), array("d")
+        self.prompt_tokens, self.output_tokens = array("i"), array("i")
+        # By field. One that every request leaves at its default has no column.
+        self._columns: dict[str, MutableSequence[Any]] = {
+            "line": self.lines,
+            "arrival_s": self.arrivals_s,
+            "prompt_tokens": self.prompt_tokens,
+            "output_tokens": self.output_tokens,
+            "named_tokens": array("i"),
+        }
+        self._path_lengths = array("i")
+        self._path_numbers = array("i")  # every path's strands, starts and ends, end to end
+
+    def __len__(self) -> int:
+        return len(self._path_lengths)
+
+    def __iter__(self) -> Iterator[Request]:
+        numbers = iter(self._path_numbers)
+        steps = zip(numbers, numbers, numbers, strict=True)
+        paths = map(tuple, map(islice, repeat(steps), self._path_lengths))
+        columns: dict[str, Any] = self._columns | {"path": paths}
+        return map(Request, *(columns.get(n, repeat(value)) for n, value in _DEFAULTS.items()))
+
+    def column(self, field: str, rows: slice = _ALL) -> Sequence[Any]:
+        if field in self._columns:
+            return self._columns[field][rows]
+        return [_DEFAULTS[field]] * len(range(len(self))[rows])
+
+    def values(self, field: str) -> set[Any]:
+        return set(self._columns.get(field) or [_DEFAULTS[field]])
+
+    def set_column(self, field: str, values: MutableSequence[Any]) -> None:
+        """For a field that has a default."""
+        self._columns[field] = values
+
+    def extend(self, requests: Sequence[Request]) -> None:
+        columns = dict(
+            zip(_DEFAULTS, zip(*map(structs.astuple, requests), strict=True), strict=True)
+        )
+        paths = columns.pop("path")
+        for field, values in columns.items():
+            default = _DEFAULTS[field]
+            if field not in self._columns and values != (default,) * len(values):
+                self._columns[field] = [default] * len(self)
+            if field in self._columns:
+                self._columns[field].extend(values)
+        self._path_lengths.extend(map(len, paths))
+        self._path_numbers.extend(chain.from_iterable(chain.from_iterable(paths)))
+
+    def set_strands(self, strands: "array[int]") -> None:
+        """Renumber the strands of every path, end to end."""
+        self._path_numbers[::3] = strands
+        vars(self).pop("retired", None)
+
+    def reordered(self, rows: Sequence[int]) -> "RequestTable":
+        table = RequestTable()
+        for field, column in self._columns.items():
+            table._columns.setdefault(field, []).extend(map(column.__getitem__, rows))
+        table._path_lengths = reordered(self._path_lengths, rows)
+        starts = array("q", accumulate(self._path_lengths, initial=0))
+        for row in rows:
+            table._path_numbers += self._path_numbers[3 * starts[row] : 3 * starts[row + 1]]
+        return table
+
+    @cached_property
+    def retired(self) -> list["array[int]"]:
+        """For each batch but the last, the strands that no later batch uses.
+
+        Whoever keeps notes by strand can drop these. That saves memory, and decides nothing.
+        """
+        strands = self._path_numbers[::3]
+        later = bytearray(max(strands, default=0) + 1)
+        retired = []
+        for row in reversed(range(0, len(self), BATCH_ROWS)):
+            start = len(strands) - sum(self._path_lengths[row : row + BATCH_ROWS])
+            retired.append(array("i", [s for s in set(strands[start:]) if not later[s]]))
+            del strands[start:]
+            for strand in retired[-1]:
+                later[strand] = True
+        return retired[:0:-1]
+
+    def batches(self) -> Iterator[tuple[list[Request], Sequence[int]]]:
+        """Each batch of requests, with the strands that retire after it."""
+        requests = iter(self)
+        for retired in (*self.retired, ()):
+            yield list(islice(requests, BATCH_ROWS)), retired
+
+
+def reordered(column: Column, rows: Sequence[int]) -> Column:
+    """A list or array of the same kind, with these rows of `column`."""
+    result = column[:0]
+    result.extend(map(column.__getitem__, rows))
+    return result  # type: ignore[return-value]

@@ -1,0 +1,20 @@
+"""What a router is told and asked."""
+
+from collections.abc import Sequence
+
+from kvsim.request import Request
+from kvsim.sim.setup import RouterSpec
+from kvsim.sim.worker import Worker
+
+
+class Router:
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
+        self.spec = spec
+        self.workers = workers
+
+    def route(self, request: Request, now_s: float) -> int:
+        """The number of the worker that gets the request."""
+        raise NotImplementedError
+
+    def forget(self, strands: Sequence[int]) -> None:
+        """No request will use these again, so any notes on them can go."""
