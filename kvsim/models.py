@@ -8,7 +8,7 @@ KV_BYTES = {"bf16": 2, "fp16": 2, "fp32": 4, "fp8": 1}
 _WEIGHT_BYTES = KV_BYTES | {"mxfp4": 17 / 32, "int4": 17 / 32}  # with their scales
 
 Size = Annotated[int, Meta(ge=1, le=100_000_000)]
-Rate = Annotated[float, Meta(gt=0)]
+Rate = Annotated[float, Meta(ge=1, le=1e18)]
 
 # vLLM's default share of a GPU's memory.
 _USABLE_MEMORY = 0.9
@@ -152,8 +152,8 @@ class Gpu(Struct, frozen=True):
     flops: Rate
     memory_bytes_per_s: Rate
     link_bytes_per_s: Rate | None  # None where there was no second GPU to measure it with
-    fp8_speed_up: float = 1.0
-    hourly_usd: float | None = None
+    fp8_speed_up: Rate = 1.0
+    hourly_usd: Annotated[float, Meta(ge=0, le=1e6)] | None = None
     source: str = "measured"
 
 

@@ -1,6 +1,8 @@
 """Turns msgspec's validation errors into messages that name the key and the fix."""
 
+import os
 import re
+from stat import S_ISREG
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,6 +12,7 @@ from kvsim.errors import suggest
 
 T = TypeVar("T")
 
+_MOST_BYTES = 10**9
 _WORDS = {
     "int": "a whole number",
     "float": "a number",
@@ -48,22 +51,33 @@ def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> st
 def read_json(path: str, schema: type[T], fix: str) -> T:
     """A file of one JSON value. Raises ValueError with the fault, and then `fix`."""
     try:
+        if not S_ISREG((status := os.stat(path)).st_mode) or status.st_size > _MOST_BYTES:
+            raise ValueError(f"{path}: not a file of at most 1 GB; {fix}")
         with open(path, encoding="utf-8-sig") as file:
-            return msgspec.json.decode(file.read(), type=schema)
+            data = msgspec.json.decode(file.read())
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}; {fix}") from None
-    except msgspec.ValidationError as error:
-        raise ValueError(f"{path}: {explain(error, schema)}; {fix}") from None
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         raise ValueError(f"{path}: not JSON; {fix}") from None
+    return convert_json(data, schema, path, fix)
+
+
+def convert_json(data: Any, schema: type[T], path: str, fix: str) -> T:
+    """Check what `read_json` read against a stricter schema."""
+    try:
+        return msgspec.convert(data, schema)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{path}: {explain(error, schema)}; {fix}") from None
 
 
 def read_versioned_json(path: str, schema: type[T], fix: str, key: str, newest: int) -> T:
     """As `read_json`, but first refuses a format version, under `key`, later than `newest`."""
-    version = read_json(path, dict, fix).get(key)
-    if isinstance(version, int) and version > newest:
+    data = read_json(path, dict, fix)
+    if not isinstance(version := data.get(key), int):
+        raise ValueError(f"{path}: its format version, {key}, is missing; {fix}")
+    if version > newest:
         raise ValueError(f"{path} has format version {version}; upgrade kvsim to read it")
-    return read_json(path, schema, fix)
+    return convert_json(data, schema, path, fix)
 
 
 def _field_names(node: inspect.Type) -> list[str]:

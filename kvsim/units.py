@@ -21,7 +21,10 @@ _TOKENS = {f"{prefix}tokens": _PREFIXES[prefix] for prefix in ["", "k", "m"]}
 _BYTES_PER_S = {f"{unit}/s": scale for unit, scale in _BYTES.items()} | {
     f"{prefix}bit/s": scale / 8 for prefix, scale in _PREFIXES.items()
 }
-_QUANTITY = re.compile(r"(\d{1,3}(?:[,_]\d{3})+|\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?(.*)", re.ASCII)
+_QUANTITY = re.compile(
+    r"(\d{1,3}(?:[,_]\d{3})+|\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?(.*)", re.ASCII | re.DOTALL | re.I
+)
+_LARGEST = 1e18  # seconds, bytes or tokens
 
 # Trace times are decimal fractions, so an age of exactly one TTL can come out a hair short.
 _ROUNDING_S = 2.0**-24
@@ -33,15 +36,18 @@ def deadline(last_use_s: float, ttl_s: float) -> float:
 
 
 def _parse(value: object, scales: dict[str, float], endless: str, expected: str) -> float:
-    text = "".join(str(value).split()).lower()
+    text = str(value).strip().lower()
     if text in (endless, "inf"):
         return inf
     found = _QUANTITY.fullmatch(text)
-    if found is None or found[3] not in scales:
+    if found is None or (unit := "".join(found[3].split())) not in scales:
         raise ValueError(f"cannot read {value!r}; write {expected}")
-    if "," in found[1] and not found[3].endswith("tokens"):
+    if "," in found[1] and not unit.endswith("tokens"):
         raise ValueError(f"the comma in {value!r} is ambiguous; leave it out or write a point")
-    return float(re.sub("[,_]", "", found[1]) + (found[2] or "")) * scales[found[3]]
+    amount = float(re.sub("[,_]", "", found[1]) + (found[2] or "")) * scales[unit]
+    if amount > _LARGEST:
+        raise ValueError(f"{value!r} is too large; write {expected}")
+    return amount
 
 
 def parse_seconds(value: object) -> float:
@@ -64,11 +70,11 @@ def parse_capacity_pages(value: object, page_tokens: int, page_bytes: int) -> fl
         pages = parse_tokens(value) / page_tokens
     else:
         pages = 0 if str(value) == "0" else parse_bytes(value) / page_bytes
-    return pages if pages == inf else int(pages)
+    return pages if pages == inf else int(pages + 1e-6)  # 8.2 * 1e6 falls a hair short
 
 
 def parse_bytes_per_s(value: object) -> float:
-    if re.search("[KMGT]b/s", str(value)):
+    if re.search(r"[KMGT]b\s*/\s*s", str(value)):
         raise ValueError(f"{value!r} could be bits or bytes; write GB/s or Gbit/s")
     expected = "a bandwidth such as 6GB/s, 500MiB/s, 100Gbit/s or unlimited"
     return _parse(value, _BYTES_PER_S, "unlimited", expected)
@@ -84,11 +90,11 @@ def parse_share(value: object) -> float:
 
 def split_quantities(values: Sequence[object]) -> tuple[list[float], str]:
     """Finite quantities of one kind, as numbers of the smallest unit among them, and that unit."""
-    found = [re.fullmatch(r"([\d.,_]+(?:e[+-]?\d+)?)(.*)", str(value).strip()) for value in values]
+    found = [_QUANTITY.fullmatch(str(value).strip()) for value in values]
     for scales in ({"": 1.0}, _SECONDS, _BYTES, _TOKENS, _BYTES_PER_S):
         with suppress(ValueError):
             amounts = [_parse(value, scales, "inf", "") for value in values]
-            units = [match[2] for match in found if match]
+            units = [match[3] for match in found if match]
             if len(units) == len(values):
                 scale, unit = min((scales["".join(u.split()).lower()], u) for u in units)
                 return [amount / scale for amount in amounts], unit

@@ -1,7 +1,7 @@
 """The file that `kvsim calibrate` writes, and that `gpu` and the tiers read."""
 
 import os
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -12,14 +12,18 @@ from kvsim.sim.step_time import StepTime
 
 FORMAT_VERSION = 1
 
+Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+# Calibrations are passed around, so one must not be able to name code for kvsim to run.
+SettingKey = Literal["model", "gpus_per_worker", "engine.max_batch_tokens"]
+
 
 class Transfers(Struct, frozen=True, omit_defaults=True):
     """A tier's transfers to and from VRAM, and for a disk, which one it is."""
 
     read_bytes_per_s: Rate
     write_bytes_per_s: Rate
-    latency_s: Annotated[float, Meta(ge=0)]
-    page_s: Annotated[float, Meta(ge=0)] = 0.0  # what each page adds, whatever its size
+    latency_s: Seconds
+    page_s: Seconds = 0.0  # what each page adds, whatever its size
     path: str | None = None
     device: str | None = None
     file_system: str | None = None
@@ -35,6 +39,12 @@ class ModelTimes(Struct, frozen=True):
     source: str
     step_time: StepTime
 
+    def __post_init__(self) -> None:
+        for name, value in msgspec.structs.asdict(self.step_time).items():
+            lowest = -1e6 if name.startswith("mixed") else 0  # these are differences
+            if not lowest <= value <= (1 if name == "expert_miss" else 1e6):
+                raise ValueError(f"step_time.{name} cannot be {value}")
+
 
 class Calibration(Struct, frozen=True):
     kvsim_calibration: int
@@ -42,7 +52,7 @@ class Calibration(Struct, frozen=True):
     ssd: Transfers | None = None
     host: Transfers | None = None
     model_times: list[ModelTimes] = []
-    settings: dict[str, Any] = {}  # what it was made with, for a config that does not say
+    settings: dict[SettingKey, str | int] = {}  # what it was made with, unless a config says
     notes: tuple[str, ...] = ()
 
     def to_json(self) -> str:

@@ -3,15 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kvsim.config.values import GpuName
 from kvsim.errors import InputError
 from kvsim.traces.vllm_run import run_file, run_settings
 
 
 def implied_settings(given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given` is the user's settings, merged but not yet converted."""
+    """`given` is the user's settings, checked and merged."""
     settings: dict[str, Any] = {}
-    if "gpu" in given and (calibration := GpuName(given["gpu"]).calibration):
+    if "gpu" in given and (calibration := given["gpu"].calibration):
         settings |= calibration.settings
     if file := run_file((given.get("trace") or {}).get("source", "")):
         try:

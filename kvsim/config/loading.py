@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,7 +11,7 @@ import msgspec
 from kvsim.config.implied import implied_settings
 from kvsim.config.schema import Config, TierConfig
 from kvsim.config.tiers import complete_tiers
-from kvsim.config.values import Value
+from kvsim.config.values import Devices, Value
 from kvsim.config.yaml_files import parse_yaml, read_mapping
 from kvsim.errors import InputError
 from kvsim.schema_errors import explain
@@ -18,7 +19,10 @@ from kvsim.traces.workloads import GENERATED
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | None
 Setting = tuple[tuple[str, ...], Any, str]
-"""A key's parts, its value, and the start of any message about it."""
+"""A key's parts, its value, and the start of any message about it.
+
+A checked setting holds its `Value`, so a file that it names is read once for any number of configs.
+"""
 
 T = TypeVar("T")
 
@@ -27,6 +31,7 @@ SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
 _DEEPEST_KEY = 3
 # A file that one of these names is looked for beside the config.
 _FILE_KEYS = ("source", "model", "gpu", "calibration", "extends", "name", "eviction")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def load_config(source: Source, *overrides: Mapping[str, Any]) -> Config:
@@ -39,7 +44,7 @@ def read_settings(source: Source, *overrides: Mapping[str, Any]) -> list[Setting
     if source is None or isinstance(source, Mapping):
         settings = checked_settings(source or {})
     else:
-        settings = _read_file(os.fspath(source), ())
+        settings = _read_file(os.fspath(source), (), "")
     return settings + [setting for override in overrides for setting in checked_settings(override)]
 
 
@@ -86,10 +91,13 @@ def _merge(settings: Iterable[Setting]) -> dict[str, Any]:
     return merged
 
 
-def _read_file(path: str, readers: tuple[str, ...]) -> list[Setting]:
-    """`readers` are the files that extend this one."""
+def _read_file(path: str, readers: tuple[str, ...], place: str) -> list[Setting]:
+    """`readers` are the files that extend this one, the last of them at `place`."""
+    path = os.path.expanduser(path)
     if os.path.realpath(path) in readers:
         raise InputError(f"{path}: this file extends itself; remove an `extends`")
+    if place and not os.path.exists(path):
+        raise InputError(f"{place}extends: no file {path!r}; give the path of one YAML file")
     return _resolve(_flatten(read_mapping(path), path), (*readers, os.path.realpath(path)))
 
 
@@ -97,17 +105,19 @@ def _resolve(settings: Iterable[Setting], readers: tuple[str, ...]) -> list[Sett
     """Find the files that settings name, check the settings, and put those of a base file first."""
     base, own = [], []
     for keys, value, place in settings:
-        if keys[-1] in _FILE_KEYS and keys[0] != "sweep" and isinstance(value, str):
+        if keys[0] == "sweep":
+            own.append((keys, value, place))
+            continue
+        _, value = _plain([keys, value], place + ".".join(keys))  # keys must be text too
+        if keys[-1] in _FILE_KEYS and isinstance(value, str):
             beside = os.path.join(os.path.dirname(place.rpartition(":")[0]), value)
             exists = os.path.exists(beside.partition(".py:")[0] + ".py" * (".py:" in beside))
             is_name = value in GENERATED or (keys[-1] in ("name", "eviction") and ":" not in value)
             value = beside if exists and not is_name else value
         if keys == ("extends",):
-            base += _read_file(str(value), readers)
-            continue
-        if keys[0] != "sweep":
-            _check(keys, value, place)
-        own.append((keys, value, place))
+            base += _read_file(str(value), readers, place)
+        else:
+            own.append((keys, _check(keys, value, place), place))
     return base + own
 
 
@@ -134,7 +144,7 @@ def _flatten(
             keys += (SHORTHANDS[keys[0]],)
         elif len(keys) == 2 and keys[0] == "tiers" and _names_a_file(value):
             keys += ("calibration",)
-        yield keys, _plain(value), place
+        yield keys, value, place
 
 
 def _names_a_file(value: Any) -> bool:
@@ -142,27 +152,36 @@ def _names_a_file(value: Any) -> bool:
     return isinstance(value, os.PathLike) or (isinstance(value, str) and not value[:1].isdigit())
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, name: str) -> Any:
     """YAML and numpy have number types of their own. As text, every number reads alike."""
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    return value if value is None or isinstance(value, Mapping | list) else str(value)
+    if isinstance(value, Mapping):
+        return {_plain(str(key), name): _plain(part, name) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(part, name) for part in value]
+    if value is None:
+        return None
+    text = os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+    if _NOT_TEXT.search(text):
+        raise InputError(f"{name}: {text!r} has a NUL or bytes that are not UTF-8; remove them")
+    return text
 
 
-def _check(keys: tuple[str, ...], value: Any, place: str) -> None:
-    """Validate one setting alone, while it is still known where it came from."""
+def _check(keys: tuple[str, ...], value: Any, place: str) -> Any:
+    """Validate one setting alone, while it is still known where it came from, and return it."""
     schema: Any = Config
     prefix = ""
     if keys[0] == "tiers" and len(keys) > 1:
         if not re.fullmatch(r"[\w-]+", keys[1]):
             raise InputError(f"{place}tier name {keys[1]!r}: use letters, digits, - and _")
         schema, prefix, keys = TierConfig | None, f"tiers.{keys[1]}", keys[2:]
+    nested = value
     for key in reversed(keys):
-        value = {key: value}
+        nested = {key: nested}
     try:
-        _convert(value, schema)
+        checked = reduce(getattr, keys, _convert(nested, schema))
     except msgspec.ValidationError as error:
         raise InputError(place + explain(error, schema, prefix)) from None
+    return checked if isinstance(checked, Value) else value
 
 
 def _assign(data: dict[str, Any], keys: tuple[str, ...], value: Any) -> None:
@@ -179,4 +198,8 @@ def _convert(data: Any, schema: type[T]) -> T:
 
 
 def _make_value(kind: type[Value], given: Any) -> Value:
+    if isinstance(given, kind):
+        return given
+    if isinstance(given, dict) or (isinstance(given, list) and kind is not Devices):
+        raise ValueError("expected one value; several go under `sweep`")
     return kind(given)

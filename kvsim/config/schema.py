@@ -91,7 +91,7 @@ class TierConfig(Section):
     shared_by: FleetSize | None = None
     spill_watermark: Annotated[float, Meta(ge=0, le=1)] | None = None
     usd_per_gb_month: Price | None = None
-    endurance: Annotated[float, Meta(gt=0)] | None = None
+    endurance: Annotated[float, Meta(ge=1e-6)] | None = None
     path: str | None = None
     calibration: CalibrationFile | None = None
 
@@ -144,7 +144,7 @@ class TargetsConfig(Section):
 
 class Config(Section):
     trace: TraceConfig = field(default_factory=TraceConfig)
-    seed: int = 0
+    seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] = 0
     warmup: Delay = Delay("0s")
     model: ModelName = ModelName("llama-3.1-8b")
     kv_dtype: DtypeName = DtypeName("auto")

@@ -64,6 +64,8 @@ def tier_specs(config: Config, free_vram_bytes: float) -> list[TierSpec]:
             pages = int(free_vram_bytes / config.page_bytes)
         else:
             raise InputError(f"tiers.{name}.capacity: only vram can be auto; write a size")
+        if 2**63 <= pages * config.page_bytes * config.workers < inf:
+            raise InputError(f"tiers.{name}.capacity: too large to add up; write unlimited")
         specs.append(
             TierSpec(
                 name=name,

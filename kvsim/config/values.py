@@ -40,8 +40,10 @@ class Bandwidth(Value):
     def __init__(self, given: Any) -> None:
         super().__init__(given)
         self.bytes_per_s = units.parse_bytes_per_s(given)
-        if not self.bytes_per_s:
-            raise ValueError("must be more than zero; set a tier to null to remove it")
+        if self.bytes_per_s < 1:
+            raise ValueError(
+                "must be more than zero, 1B/s at least; set a tier to null to remove it"
+            )
 
 
 class Capacity(Value):

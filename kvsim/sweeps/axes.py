@@ -1,9 +1,8 @@
 """Reads the `sweep` section: each key is an axis, and the points are all their combinations."""
 
 import re
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from itertools import count, takewhile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -43,42 +42,45 @@ def read_axis(setting: Setting) -> Axis:
     choices = []
     for value in values:
         changes = value if together else {name: value}
+        settings = checked_settings(changes, place)
         labels = {name: _label(value)} | {key: _label(v) for key, v in changes.items()}
-        choices.append(Choice(labels, checked_settings(changes, place)))
+        choices.append(Choice(labels, settings))
     return Axis(name, choices)
 
 
 def _values(given: Any) -> Sequence[Any]:
+    """At most one more than a sweep may have."""
     if isinstance(given, Mapping):
-        return _range(given) if given else []
-    if isinstance(given, str):
+        given = _range(given) if given else []
+    elif isinstance(given, str):
         # Commas separate values, but not the thousands in `460,800 tokens`.
         parts = (part.strip() for part in re.split(r",(?!\d{3}(?:,\d{3})* *tokens)", given))
-        return [None if part == "null" else part for part in parts]
-    return list(given) if hasattr(given, "__iter__") else [given]
+        given = [None if part == "null" else part for part in parts]
+    return list(islice(given, MOST_POINTS + 1)) if isinstance(given, Iterable) else [given]
 
 
-def _range(given: Mapping[str, Any]) -> list[str]:
+def _range(given: Mapping[str, Any]) -> Iterator[str]:
     """Both ends are included. Values are written in the smallest of the units given."""
     ways = given.keys() - {"from", "to"}
     if not {"from", "to"} <= given.keys() or len(ways) > 1 or ways - {"step", "factor", "points"}:
         raise ValueError(_RANGE)
     ends = [given[key] for key in ("from", "to", "step") if key in given]
     (low, high, *steps), unit = split_quantities(ends)
-    (way,), _ = split_quantities([given.get("factor", given.get("points", 1))])
-    if "points" in given and low < high and 1 < way <= MOST_POINTS:
-        steps = [(high - low) / (int(way) - 1)]
+    (way,), way_unit = split_quantities([given.get("factor", given.get("points", 2))])
+    if way_unit or way <= 1 or ("points" in given and way % 1):
+        raise ValueError("factor takes a plain number above 1, and points a whole one")
+    if "points" in given:
+        steps = [(high - low) / (way - 1)]
     if "factor" in given:
-        values = (low * way**n for n in count()) if way > 1 and low > 0 else None
+        values = (low * way**n for n in count()) if low > 0 else None
     else:
-        step = steps[0] if steps else 0 if unit or "points" in given else 1
+        step = steps[0] if steps else 0 if unit else 1
         values = (low + n * step for n in count()) if step > 0 else None
     if values is None or low > high:
         raise ValueError(f"this range does not rise from its start to its end; {_RANGE}")
-    wanted = takewhile(
-        lambda pair: pair[1] <= high * (1 + 1e-9), zip(range(MOST_POINTS + 1), values, strict=False)
-    )
-    return [f"{value:.12g}{unit}" for _, value in wanted]
+    end = high + (high - low) * 1e-9  # sums of decimal fractions can pass it by a hair
+    for value in takewhile(end.__ge__, values):
+        yield f"{value:.12g}{unit}" if value % 1 else f"{value:.0f}{unit}"
 
 
 def _label(value: Any) -> Label:
@@ -87,8 +89,6 @@ def _label(value: Any) -> Label:
     if value is None:
         return None
     text = str(value).lower() if isinstance(value, bool) else str(value)
-    if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
-        with suppress(ValueError):
-            return int(text)
-        return float(text)
+    if re.fullmatch(r"-?\d{1,15}(\.\d+)?", text, re.ASCII):
+        return float(text) if "." in text else int(text)
     return text

@@ -1,9 +1,8 @@
 """A sweep's points, each checked and with its trace read, before any of them runs."""
 
 import pickle
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import product
-from math import prod
 from typing import Any
 
 from msgspec import Struct
@@ -37,9 +36,8 @@ def plan_tasks(source: Source, *overrides: Mapping[str, Any]) -> tuple[list[str]
         for keys, value, place in in_source + changes
         if keys[0] == "sweep"
     }
-    axes = [read_axis(s) for s in swept.values() if s[1] is not None]
-    axes = [axis for axis in axes if not _keys_of(axis) <= pinned]
-    _check_axes(axes)
+    given = (read_axis(s) for s in swept.values() if s[1] is not None)
+    axes = _checked(axis for axis in given if not _keys_of(axis) <= pinned)
     traces: dict[Hashable, tuple[Trace, str, bytes]] = {}
     tasks = []
     for choices in product(*(axis.choices for axis in axes)):
@@ -60,23 +58,26 @@ def _keys_of(axis: Axis) -> set[tuple[str, ...]]:
     return {keys for choice in axis.choices for keys, _, _ in choice.settings}
 
 
-def _check_axes(axes: list[Axis]) -> None:
-    if not axes:
-        raise InputError(
-            "there is nothing to sweep; add `sweep: {workers: [4, 8]}` to the config, "
-            "or --set sweep.workers=4,8"
-        )
-    if (size := prod(len(axis.choices) for axis in axes)) > MOST_POINTS:
-        raise InputError(
-            f"sweep: {size:,} points or more, over the limit of {MOST_POINTS:,}; split it"
-        )
+def _checked(given: Iterable[Axis]) -> list[Axis]:
+    axes, size = [], 1
     owners: dict[tuple[str, ...], str] = {}
-    for axis in axes:
+    for axis in given:
+        axes.append(axis)
+        if (size := size * len(axis.choices)) > MOST_POINTS:
+            raise InputError(
+                f"sweep: {size:,} points or more, over the limit of {MOST_POINTS:,}; split it"
+            )
         for keys in _keys_of(axis):
             if (owner := owners.setdefault(keys, axis.name)) != axis.name:
                 raise InputError(
                     f"sweep: the axes {owner} and {axis.name} both set {'.'.join(keys)}; keep one"
                 )
+    if not axes:
+        raise InputError(
+            "there is nothing to sweep; add `sweep: {workers: [4, 8]}` to the config, "
+            "or --set sweep.workers=4,8"
+        )
+    return axes
 
 
 def _fault(config: Config, trace: Trace) -> str | None:
