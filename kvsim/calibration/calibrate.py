@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable
+from math import inf
 from pathlib import Path
 
 from kvsim.config.calibration import Calibration, read_calibration
 from kvsim.errors import InputError
+from kvsim.results.files import write_bytes
+from kvsim.results.writable import check_writable_file
 
 
 def calibrate(
@@ -25,6 +28,10 @@ def calibrate(
     bursts, so choose both like the real load. The result is also written to `out`, if given.
     With `profile`, a folder of operator timings, nothing is measured, and `device` names a preset.
     """
+    if not 0 < seconds < inf:
+        raise InputError(f"--seconds {seconds}: give a number above 0, such as 5")
+    if profile is not None and disk is not None:
+        raise InputError("--profile measures nothing; calibrate the --disk in a call of its own")
     if out is not None:
         _check_target(Path(out).expanduser())
     if profile is not None:
@@ -36,15 +43,14 @@ def calibrate(
 
         calibration = measure_machine(disk, device, model, size, seconds, progress)
     if out is not None:
-        Path(out).expanduser().write_text(calibration.to_json() + "\n")
+        write_bytes(Path(out).expanduser(), f"{calibration.to_json()}\n".encode())
     return calibration
 
 
 def _check_target(path: Path) -> None:
     """Before the work, not after it. Only an earlier calibration may be replaced."""
-    if not os.access(path.parent, os.W_OK):
-        raise InputError(f"{path}: cannot write in {path.parent}; choose another --out")
-    if path.exists() and (path.is_dir() or path.stat().st_size):
+    check_writable_file(path)
+    if path.exists() and path.stat().st_size:
         try:
             read_calibration(str(path))
         except ValueError:

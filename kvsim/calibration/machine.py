@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import msgspec
 
-from kvsim.config.calibration import FORMAT_VERSION, Calibration
-from kvsim.config.model_files import find_model
+from kvsim.config.calibration import FORMAT_VERSION, Calibration, SettingKey
+from kvsim.config.model_files import find_model, portable
 from kvsim.errors import InputError, needs_extra
 from kvsim.units import format_bytes, parse_bytes
 
@@ -42,9 +42,16 @@ def measure_machine(
             "is free; choose another disk, or a smaller --size"
         )
     tell = progress or (lambda done, total: None)
+    # The model comes first, since it is the likeliest to fail.
+    model_times = []
+    if shape:
+        from kvsim.calibration.steps import measure_steps
+
+        model_times = [measure_steps(shape, gpu)]
+    tell(1, 4)
     on_disk: list[Sample] = []
     in_memory: list[Sample] = []
-    for number, page_bytes in enumerate(_PAGE_BYTES, 1):
+    for number, page_bytes in enumerate(_PAGE_BYTES, 2):
         layout, slots = plain_layout(page_bytes, 1), _POOL_BYTES // page_bytes
         vram, file_slots = Pool(layout, slots, gpu, gpu), int(file_bytes / page_bytes)
         with scratch_slab(place, file_slots, vram) as slab:
@@ -59,12 +66,8 @@ def measure_machine(
         fit_transfers(in_memory),
     )
     rates = measure_gpu(gpu)
-    tell(3, 4)
-    model_times = []
-    if shape:
-        from kvsim.calibration.steps import measure_steps
-
-        model_times = [measure_steps(shape, gpu)]
     notes = [f"{place} is held in memory, so these are not a disk's rates."] * bool(ssd.in_memory)
-    settings = {"model": model} if model else {}
+    if not slab.direct:
+        notes.append(f"{place} has no direct I/O, so these are partly the page cache's rates.")
+    settings: dict[SettingKey, str | int] = {"model": portable(model)} if model else {}
     return Calibration(FORMAT_VERSION, rates, ssd, host, model_times, settings, tuple(notes))

@@ -11,7 +11,8 @@ import numpy as np
 
 from kvsim import presets
 from kvsim.calibration.fit import fit_costs
-from kvsim.config.calibration import FORMAT_VERSION, Calibration, ModelTimes
+from kvsim.config.calibration import FORMAT_VERSION, Calibration, ModelTimes, SettingKey
+from kvsim.config.model_files import portable
 from kvsim.config.values import GpuName, ModelName
 from kvsim.config.yaml_files import read_mapping
 from kvsim.errors import InputError
@@ -21,6 +22,8 @@ from kvsim.sim.step_time import STEP_OVERHEAD_S, StepTime
 # How often an operator runs in a step. The others run once in each layer.
 _ONCE = ("embedding", "final_layernorm")
 _TWICE_A_LAYER = ("layernorm",)
+_MOST_BYTES = 10**8
+_MOST_KNEES = 500
 
 
 def from_profile(folder: Path, model_name: str | None, gpu_name: str | None) -> Calibration:
@@ -40,19 +43,24 @@ def from_profile(folder: Path, model_name: str | None, gpu_name: str | None) -> 
         raise InputError(
             f"{folder}: the memory of {gpu!r} is not known; give --device one of {names}"
         )
-    degrees = sorted(int(f.name[2:]) for f in folder.glob("tp*") if f.name[2:].isdigit())
+    degrees = [n for n in range(1, 1025) if (folder / f"tp{n}").is_dir()]
     if not degrees:
         raise InputError(f"{folder}: no folder such as tp1, with dense.csv and attention.csv")
     shape = model.model
-    times = [
-        ModelTimes(
-            shape.name, shape.layer_bytes, n, "operator timings", _fit(folder / f"tp{n}", shape)
-        )
-        for n in degrees
-    ]
-    engine = meta.get("engine_effective") or {}
-    settings = {"model": model.text, "gpus_per_worker": degrees[0]}
-    if tokens := engine.get("max_num_batched_tokens"):
+    try:
+        fits = {n: _fit(folder / f"tp{n}", shape) for n in degrees}
+        times = [
+            ModelTimes(shape.name, shape.layer_bytes, n, "operator timings", fit)
+            for n, fit in fits.items()
+        ]
+    except ValueError as error:
+        raise InputError(f"{folder}: {error}; check that times are in microseconds") from None
+    engine = meta.get("engine_effective")
+    settings: dict[SettingKey, str | int] = {
+        "model": portable(model.text),
+        "gpus_per_worker": degrees[0],
+    }
+    if isinstance(engine, dict) and isinstance(tokens := engine.get("max_num_batched_tokens"), int):
         settings["engine.max_batch_tokens"] = int(tokens)
     notes = ("Memory, the link between GPUs and the overhead of a step are assumed, not measured.",)
     return Calibration(FORMAT_VERSION, GpuName(gpu).gpu, None, None, times, settings, notes)
@@ -76,6 +84,8 @@ def _fit(folder: Path, model: Model) -> StepTime:
         list(_rows(folder / "attention.csv", *keys))
     ).T
     times_s, contexts, mixed = time_us * model.layers / 1e6, decodes * context, chunk > 0
+    if mixed.all() or not mixed.any():
+        raise InputError(f"{folder}/attention.csv: it needs rows with a prefill_chunk, and without")
     # An error matters by its share of the whole step, not of the attention alone.
     steps_s = (
         times_s
@@ -102,7 +112,7 @@ def _fit_dense(times_s: dict[float, float]) -> tuple[Sequence[float], float]:
     """The costs, and the knee that fits best."""
     tokens, measured_s = np.array(list(times_s.items())).T
     best: tuple[float, Sequence[float], float] = (inf, (), 0.0)
-    for knee in tokens:
+    for knee in np.sort(tokens)[:: len(tokens) // _MOST_KNEES + 1]:
         amounts = np.stack([np.ones_like(tokens), tokens, np.maximum(0, tokens - knee)], 1)
         costs = fit_costs(amounts, measured_s)
         best = min(
@@ -121,20 +131,22 @@ def _fit_experts(path: Path, model: Model) -> tuple[float, float]:
 
 
 def _rows(path: Path, *keys: str) -> Iterator[list[Any]]:
-    """Every value is a number, but a layer's name."""
+    """Every value is a number, but a layer's name, which comes first."""
     line = 1
     try:
+        if path.stat().st_size > _MOST_BYTES or not path.is_file():
+            raise InputError(f"{path}: not a file of at most 100 MB; keep fewer timings")
         with path.open(encoding="utf-8-sig", newline="") as file:
             for line, row in enumerate(csv.DictReader(file), 2):  # noqa: B007
-                values = [row[key] if key == "layer" else float(row[key]) for key in keys]
-                if not 0 < float(values[-1]) < inf:
+                numbers = [float(row[key]) for key in keys if key != "layer"]
+                if numbers[-1] < 1e-6 or not all(0 <= number < 1e12 for number in numbers):
                     raise ValueError
-                yield values
+                yield [row["layer"], *numbers] if "layer" in keys else numbers
         if line == 1:
             raise ValueError
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give a folder of operator timings") from None
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, csv.Error):
         raise InputError(
-            f"{path}:{line}: each row needs {', '.join(keys)}, with a time above 0"
+            f"{path}:{line}: each row needs {', '.join(keys)}, with no number below 0, and a time above it"
         ) from None

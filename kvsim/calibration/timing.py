@@ -20,6 +20,8 @@ def time_s(work: Callable[[], object], device: torch.device) -> float:
 def steady_s(work: Callable[[], object], device: torch.device, budget_s: float = 0.5) -> float:
     """The median of as many runs as the budget allows, leaving out the first if there are more."""
     times_s = [time_s(work, device)]
-    while sum(times_s) < budget_s or (len(times_s) < 3 and sum(times_s) < 4 * budget_s):
+    spent_s = times_s[0]
+    while spent_s < budget_s * (4 if len(times_s) < 3 else 1):
         times_s.append(time_s(work, device))
+        spent_s += times_s[-1]
     return median(times_s[1:] or times_s)

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 import kvsim
+from kvsim.cli.output import printing
 from kvsim.errors import InputError, printable
 from kvsim.reports.progress import progress_bar
 
@@ -20,12 +21,13 @@ def run(arguments: Namespace) -> None:
         result = kvsim.run(arguments.config, *_overrides(arguments), progress=progress, **saving)
     if arguments.csv:
         kvsim.load(arguments.out).to_csv()
-    if arguments.json:
-        print(result.to_json())
-    else:
-        from kvsim.reports.terminal import print_summary
+    with printing():
+        if arguments.json:
+            print(result.to_json())
+        else:
+            from kvsim.reports.terminal import print_summary
 
-        print_summary(result.summary)
+            print_summary(result.summary)
 
 
 def audit(arguments: Namespace) -> int:
@@ -35,12 +37,13 @@ def audit(arguments: Namespace) -> int:
         result = kvsim.audit(arguments.paths, *_overrides(arguments), progress=progress, **options)
     if arguments.csv:
         result.to_csv(arguments.out)
-    if arguments.json:
-        _print_json(result.summary)
-    else:
-        from kvsim.reports.audit_text import print_audit
+    with printing():
+        if arguments.json:
+            _print_json(result.summary)
+        else:
+            from kvsim.reports.audit_text import print_audit
 
-        print_audit(result.summary)
+            print_audit(result.summary)
     if (rate := result.summary["hit_rate"]) < (arguments.fail_under or 0):
         print(
             f"kvsim: the hit rate, {rate:.2%}, is under {arguments.fail_under:.2%}", file=sys.stderr
@@ -51,15 +54,16 @@ def audit(arguments: Namespace) -> int:
 
 def plan(arguments: Namespace) -> None:
     _skip_collection()
-    options = {"out": arguments.out, "overwrite": arguments.overwrite}
+    options = _saving(arguments)
     with progress_bar("Searching") as progress:
         result = kvsim.plan(arguments.config, *_overrides(arguments), progress=progress, **options)
-    if arguments.json:
-        _print_json(result.summary)
-    else:
-        from kvsim.reports.plan_text import print_plan
+    with printing():
+        if arguments.json:
+            _print_json(result.summary)
+        else:
+            from kvsim.reports.plan_text import print_plan
 
-        print_plan(result)
+            print_plan(result)
 
 
 def sweep(arguments: Namespace) -> int:
@@ -67,10 +71,11 @@ def sweep(arguments: Namespace) -> int:
 
     if arguments.dry_run:
         points = kvsim.list_points(arguments.config, *_overrides(arguments))
-        if arguments.json:
-            _print_json({"points": points})
-        else:
-            sweep_text.print_list(points)
+        with printing():
+            if arguments.json:
+                _print_json({"points": points})
+            else:
+                sweep_text.print_list(points)
         return 0
     if arguments.out is None:
         raise InputError("a sweep needs --out DIR for its results, or --dry-run to list its points")
@@ -85,23 +90,32 @@ def sweep(arguments: Namespace) -> int:
         raise
     if arguments.csv:
         tables.to_csv()
-    if arguments.json:
-        rows = zip(tables.manifest.points, tables.summaries, strict=True)
-        _print_json({"axes": tables.axes, "points": [{"labels": p.labels, **s} for p, s in rows]})
-    else:
-        sweep_text.print_sweep(tables)
+    with printing():
+        if arguments.json:
+            rows = zip(tables.manifest.points, tables.summaries, strict=True)
+            _print_json(
+                {"axes": tables.axes, "points": [{"labels": p.labels, **s} for p, s in rows]}
+            )
+        else:
+            sweep_text.print_sweep(tables)
     return 1 if any(tables.columns["error"]) else 0
 
 
 def report(arguments: Namespace) -> None:
+    from kvsim.results.writable import check_writable_file
+
+    if arguments.out is not None:
+        check_writable_file(arguments.out)
     path = kvsim.report(arguments.folder, arguments.out, overwrite=arguments.overwrite)
-    print(printable(f"Wrote {path}"))
+    with printing():
+        print(printable(f"Wrote {path}"))
 
 
 def schema(arguments: Namespace) -> None:
     from kvsim.config.json_schema import config_schema
 
-    _print_json(config_schema())
+    with printing():
+        _print_json(config_schema())
 
 
 def calibrate(arguments: Namespace) -> None:
@@ -111,12 +125,13 @@ def calibrate(arguments: Namespace) -> None:
     }
     with progress_bar("Measuring") as progress:
         calibration = kvsim.calibrate(arguments.out, progress=progress, **options)
-    if arguments.json:
-        print(calibration.to_json())
-    else:
-        from kvsim.reports.measured import print_calibration
+    with printing():
+        if arguments.json:
+            print(calibration.to_json())
+        else:
+            from kvsim.reports.measured import print_calibration
 
-        print_calibration(calibration, arguments.out)
+            print_calibration(calibration, arguments.out)
 
 
 def _skip_collection() -> None:
@@ -130,7 +145,11 @@ def _print_json(data: object) -> None:
 
 
 def _saving(arguments: Namespace) -> dict[str, Any]:
-    if arguments.csv and arguments.out is None:
+    if arguments.out is not None:
+        from kvsim.results.writable import check_writable
+
+        check_writable(arguments.out)
+    elif getattr(arguments, "csv", False):
         raise InputError("--csv needs --out DIR")
     return {"out": arguments.out, "overwrite": arguments.overwrite}
 

@@ -71,14 +71,15 @@ def build_parser() -> ArgumentParser:
     _add_settings(sweep)
     _add_out(sweep)
     sweep.add_argument("--dry-run", action="store_true", help="check and list the points; run none")
-    sweep.add_argument(
+    where = sweep.add_mutually_exclusive_group()
+    where.add_argument(
         "--jobs", type=int, metavar="N", help="processes; default: one for each core"
     )
-    sweep.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    where.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
 
     report = command("report", "write one HTML page with pictures of saved results", "ssd")
     report.add_argument("folder", metavar="DIR", help="a folder that --out made")
-    report.add_argument("--out", metavar="FILE", help="default: DIR/report.html")
+    report.add_argument("--out", type=_path, metavar="FILE", help="default: DIR/report.html")
     report.add_argument("--overwrite", action="store_true", help="replace --out if it exists")
 
     calibrate = command(
@@ -88,7 +89,9 @@ def build_parser() -> ArgumentParser:
         "--model HuggingFaceTB/SmolLM2-135M-Instruct",
     )
     option = calibrate.add_argument
-    option("--out", default="calibration.json", metavar="FILE", help="default: %(default)s")
+    option(
+        "--out", type=_path, default="calibration.json", metavar="FILE", help="default: %(default)s"
+    )
     option("--profile", metavar="FOLDER", help="fit to these operator timings, and measure nothing")
     option("--disk", metavar="FOLDER", help="a folder on the disk; default: your cache folder")
     option("--device", help="cpu, cuda:0, ...; default: CUDA where there is one")
@@ -98,6 +101,13 @@ def build_parser() -> ArgumentParser:
     _add_json(calibrate)
     command("schema", "print the JSON Schema of config files, for editors", "> schema.json")
     return parser
+
+
+def _path(text: str) -> str:
+    """An unset shell variable must not stand for the working folder."""
+    if not text:
+        raise ArgumentTypeError("the path is empty")
+    return text
 
 
 def _share(text: str) -> float:
@@ -128,7 +138,7 @@ def _add_set(parser: ArgumentParser) -> None:
 
 
 def _add_out(parser: ArgumentParser, tables: bool = True) -> None:
-    parser.add_argument("--out", metavar="DIR", help="save the results in this folder")
+    parser.add_argument("--out", type=_path, metavar="DIR", help="save the results in this folder")
     if tables:
         parser.add_argument("--csv", action="store_true", help="save them as CSV too")
     parser.add_argument("--overwrite", action="store_true", help="replace other results in DIR")

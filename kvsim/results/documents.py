@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from kvsim.errors import InputError
-from kvsim.schema_errors import read_json
+from kvsim.results.writable import check_writable
+from kvsim.schema_errors import read_versioned_json
 
 FORMAT_VERSION = 1
 _OTHER_RESULTS = ("kvsim.json", "audit.json", "plan.json")
@@ -16,27 +17,29 @@ Folder = str | os.PathLike[str]
 
 
 def check_out(folder: Folder, *names: str) -> None:
+    check_writable(folder)
     if any(Path(folder, name).expanduser().exists() for name in (*names, *_OTHER_RESULTS)):
         raise InputError(f"{folder} holds results; choose another --out, or add --overwrite")
 
 
 def save_document(folder: Folder, name: str, summary: dict[str, Any]) -> None:
+    """Other results in the folder go, but only once these are written."""
     from kvsim.results.files import write_bytes
 
-    data = msgspec.json.encode({f"kvsim_{Path(name).stem}": FORMAT_VERSION, **summary})
-    for other in _OTHER_RESULTS:  # the caller has been told to replace them
-        if (path := Path(folder, other).expanduser()).exists():
-            path.unlink()
-            path.with_name("report.html").unlink(missing_ok=True)
-    write_bytes(Path(folder, name).expanduser(), msgspec.json.format(data))
+    path = Path(folder, name).expanduser()
+    replaced = [other for other in _OTHER_RESULTS if os.path.exists(path.with_name(other))]
+    data = msgspec.json.encode({f"kvsim_{path.stem}": FORMAT_VERSION, **summary})
+    write_bytes(path, msgspec.json.format(data))
+    for stale in {*replaced, "report.html"} - {name} if replaced else ():
+        path.with_name(stale).unlink(missing_ok=True)
 
 
 def load_document(folder: Folder, name: str) -> dict[str, Any]:
     path = Path(folder, name).expanduser()
+    key, fix = f"kvsim_{path.stem}", "give a folder that `--out` made"
     try:
-        summary = read_json(str(path), dict, "give a folder that `--out` made")
+        summary = read_versioned_json(str(path), dict, fix, key, FORMAT_VERSION)
     except ValueError as error:
         raise InputError(str(error)) from None
-    if summary.pop(f"kvsim_{path.stem}", None) != FORMAT_VERSION:
-        raise InputError(f"{path} has another format version; upgrade kvsim")
+    del summary[key]
     return summary

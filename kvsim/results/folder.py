@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,6 +11,7 @@ from kvsim.errors import InputError
 from kvsim.results.files import to_parquet, write_bytes
 from kvsim.results.identity import Point, code_hash
 from kvsim.results.points import point_columns
+from kvsim.results.writable import check_writable
 from kvsim.schema_errors import read_json, read_versioned_json
 from kvsim.version import __version__
 
@@ -34,7 +35,7 @@ class Manifest(msgspec.Struct):
     kvsim_version: str
     code_hash: str
     axes: list[str]
-    points: list[Point]
+    points: Annotated[list[Point], msgspec.Meta(min_length=1)]
 
 
 class Outcome(msgspec.Struct):
@@ -77,6 +78,7 @@ class ResultFolder:
 
     def begin(self, new: Manifest, overwrite: bool) -> None:
         """Keep the points that `new` has too, or none if told to `overwrite`."""
+        check_writable(self.path)
         if not overwrite:
             self.check(new)
         kept = set() if overwrite else {point.key for point in new.points}

@@ -4,12 +4,13 @@ import os
 from functools import cache
 from hashlib import file_digest, sha256
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from kvsim.config.loading import as_builtins
 from kvsim.config.schema import Config
+from kvsim.config.values import Plugin
 from kvsim.errors import InputError
 from kvsim.logs.files import list_files
 from kvsim.traces.workloads import GENERATED
@@ -20,7 +21,7 @@ Label = str | int | float | None
 class Point(msgspec.Struct):
     """One set-up in a folder of results. `key` names its files."""
 
-    key: str
+    key: Annotated[str, msgspec.Meta(pattern="^[0-9a-f]{16}$")]
     labels: dict[str, Label]  # its value on each axis of a sweep
     trace_hash: str
     config: dict[str, Any]
@@ -59,9 +60,15 @@ def identify(config: Config, labels: dict[str, Label], trace_hash: str) -> Point
     # Files count by what they hold, so a sweep resumes from any working folder.
     content = data | {
         "trace": data["trace"] | {"source": trace_hash},
-        "model": config.model.model,
-        "code": [config.router.name.code, config.eviction.code],
+        "model": msgspec.structs.replace(config.model.model, source=""),
+        "router": data["router"] | {"name": _plugin(config.router.name)},
+        "eviction": _plugin(config.eviction),
+        "tiers": {name: t and t | {"calibration": None} for name, t in data["tiers"].items()},
         "gpu": config.gpu.calibration or config.gpu.gpu,
     }
     key = sha256(msgspec.json.encode([content, code_hash()])).hexdigest()[:16]
     return Point(key, labels, trace_hash, data)
+
+
+def _plugin(plugin: Plugin) -> list[str]:
+    return [plugin.code, plugin.text.rpartition(":")[2]] if plugin.code else [plugin.text]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Container, Iterator
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pyarrow.parquet as pq
@@ -52,9 +53,15 @@ class Tables:
         self.manifest = folder.manifest()
         self.axes = self.manifest.axes
         self.summaries: list[dict[str, Any]] = [folder.summary(p) for p in self.manifest.points]
-        self.columns = point_columns(
-            self.manifest.points, self.summaries, self.manifest.kvsim_results
-        )
+        try:
+            self.columns = point_columns(
+                self.manifest.points, self.summaries, self.manifest.kvsim_results
+            )
+        except (AttributeError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{folder.path}: its JSON is not as kvsim wrote it ({error!r}); run its command "
+                "again with --overwrite"
+            ) from None
 
     def __repr__(self) -> str:
         return f"<kvsim.Tables: {len(self.summaries):,} points in {self.folder.path}>"
@@ -84,6 +91,8 @@ class Tables:
         if metric not in self.columns:
             raise InputError(f"no column {metric!r}; {suggest(metric, self.columns)}")
         axes = [axis for axis in self.axes if axis != "seed"]
+        if any(isinstance(value, str) for value in self.columns[metric]):
+            raise InputError(f"{metric!r} is text; choose a column of numbers, such as 'hit_rate'")
         points = self.points.astype({metric: float})
         groups = points.groupby(axes or (lambda _: 0), sort=False)[metric]
         table = groups.agg(mean="mean", seeds="count").reset_index(drop=not axes)
@@ -105,7 +114,7 @@ class Tables:
         """Each point's table, with its labels first, and zeros for a tier that it lacks."""
         done = [n for n, summary in enumerate(self.summaries) if "error" not in summary]
         paths = [self.folder.table_path(self.manifest.points[n], name) for n in done]
-        names = dict.fromkeys(n for p in paths if p.exists() for n in pq.read_schema(p).names)
+        names = dict.fromkeys(n for path in paths for n in _column_names(path))
         for number in done:
             frame = getattr(self.point(number), name).reindex(columns=list(names), fill_value=0)
             for axis in reversed(["point", *self.axes]):
@@ -116,6 +125,13 @@ class Tables:
 def load(path: str | os.PathLike[str]) -> Tables:
     """The results in a folder that `--out` made, even while a sweep is still filling it."""
     return Tables(ResultFolder(path))
+
+
+def _column_names(path: Path) -> list[str]:
+    try:
+        return list(pq.read_schema(path).names)
+    except (OSError, ValueError):
+        return []  # `read_parquet` says what is wrong
 
 
 def _free(axis: str, names: Container[str]) -> str:

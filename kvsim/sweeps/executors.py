@@ -1,12 +1,21 @@
 """Where points run: in this process, on this machine's cores, or on a Dask cluster."""
 
+import logging
 import os
 import signal
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import (
+    FIRST_COMPLETED,
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    wait,
+)
+from typing import TYPE_CHECKING
 
 from loky import ProcessPoolExecutor
 
@@ -15,6 +24,9 @@ from kvsim.results.folder import Outcome
 from kvsim.results.identity import code_hash
 from kvsim.sweeps.grid import Task
 from kvsim.sweeps.work import failure, run_task
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 Finished = Generator[tuple[Task, Outcome], None, None]
 
@@ -43,17 +55,29 @@ def run_on_cores(tasks: Sequence[Task], processes: int) -> Finished:
                 yield task, failure("its process died, perhaps for lack of memory")
 
 
-def run_on_cluster(tasks: Sequence[Task], address: str) -> Finished:
-    """Dask runs a point again if its worker is lost."""
+def connect(address: str) -> "Client":
     with needs_extra("dask"):
         from distributed import Client
     try:
-        client = Client(address, timeout=10, set_as_default=False)
+        return Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"--scheduler {address}: {error}; start `dask scheduler` there") from None
-    with client:
-        executor = client.get_executor(pure=False)
-        yield from _drain(executor, deque(tasks), lambda: 2 + 2 * sum(client.nthreads().values()))
+
+
+def run_on_cluster(tasks: Sequence[Task], client: "Client") -> Finished:
+    """Dask runs a point again if its worker is lost."""
+
+    def room() -> int:
+        if client.status != "running":
+            raise CancelledError
+        return 2 + 2 * sum(client.nthreads().values())
+
+    try:
+        if tasks and not client.nthreads():
+            logging.getLogger("kvsim").warning("The cluster has no workers yet; waiting for some.")
+        yield from _drain(client.get_executor(pure=False), deque(tasks), room)
+    except (CancelledError, OSError):
+        raise InputError("the Dask scheduler is lost; the same command resumes") from None
 
 
 def _drain(
@@ -68,7 +92,7 @@ def _drain(
                 running[future] = queue.popleft()
             for future in wait(running, 5, FIRST_COMPLETED).done:
                 error = future.exception()
-                if isinstance(error, BrokenExecutor):
+                if isinstance(error, BrokenExecutor | CancelledError):
                     raise error
                 yield running.pop(future), _crash(error) if error else future.result()
     except BrokenExecutor:

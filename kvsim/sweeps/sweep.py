@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Mapping
-from contextlib import closing
+from contextlib import closing, nullcontext
 from typing import Any
 
 from loky import cpu_count
@@ -14,8 +14,8 @@ from kvsim.results.folder import ResultFolder, new_manifest
 from kvsim.results.tables import Tables
 from kvsim.runner import collector_paused
 from kvsim.sim.replay import Progress
-from kvsim.sweeps.executors import run_here, run_on_cluster, run_on_cores
-from kvsim.sweeps.grid import plan_tasks
+from kvsim.sweeps.executors import connect, run_here, run_on_cluster, run_on_cores
+from kvsim.sweeps.grid import Task, plan_tasks
 from kvsim.sweeps.work import failure
 
 
@@ -40,27 +40,22 @@ def sweep(
     with collector_paused():
         axes, tasks = plan_tasks(config, *overrides, settings)
     folder, manifest = ResultFolder(out), new_manifest(axes, [task.point for task in tasks])
-    folder.begin(manifest, overwrite)
-    if saved := sum(folder.is_done(task.point) for task in tasks):
-        logging.getLogger("kvsim").warning(f"{saved:,} of {len(tasks):,} points are saved already.")
-    for task in tasks:
-        if task.error:
-            folder.save(task.point, failure(task.error))
-    todo = [
-        *{t.point.key: t for t in tasks if not t.error and not folder.is_done(t.point)}.values()
-    ]
-    # Live replays would slow each other down, and spoil their measurements.
-    live = any(task.config.tensors.text != "none" for task in todo)
-    processes = min(1 if live else jobs or cpu_count(), len(todo))
-    if scheduler and todo:
-        finished = run_on_cluster(todo, scheduler)
-    else:
-        finished = run_on_cores(todo, processes) if processes > 1 else run_here(todo)
-    with closing(finished):
-        for done, (task, outcome) in enumerate(finished, 1):
-            folder.save(task.point, outcome)
-            if progress:
-                progress(done, len(todo))
+    # An address that is wrong must not cost the results that `overwrite` removes.
+    with connect(scheduler) if scheduler else nullcontext() as client:
+        folder.begin(manifest, overwrite)
+        todo = _to_run(tasks, folder)
+        # Live replays would slow each other down, and spoil their measurements.
+        live = any(task.config.tensors.text != "none" for task in todo)
+        processes = min(1 if live else jobs or cpu_count(), len(todo))
+        if client:
+            finished = run_on_cluster(todo, client)
+        else:
+            finished = run_on_cores(todo, processes) if processes > 1 else run_here(todo)
+        with closing(finished):
+            for done, (task, outcome) in enumerate(finished, 1):
+                folder.save(task.point, outcome)
+                if progress:
+                    progress(done, len(todo))
     folder.finish(manifest)
     return Tables(folder)
 
@@ -71,3 +66,14 @@ def list_points(
     """Check a sweep and run nothing. Each point has its value on every axis, and any `error`."""
     axes, tasks = plan_tasks(config, *overrides, settings)
     return [{**{axis: t.point.labels[axis] for axis in axes}, "error": t.error} for t in tasks]
+
+
+def _to_run(tasks: list[Task], folder: ResultFolder) -> list[Task]:
+    """Each point that is missing, once. Those that cannot run are saved with their error."""
+    missing = [task for task in tasks if not folder.is_done(task.point)]
+    if saved := len(tasks) - len(missing):
+        logging.getLogger("kvsim").warning(f"{saved:,} of {len(tasks):,} points are saved already.")
+    for task in missing:
+        if task.error:
+            folder.save(task.point, failure(task.error))
+    return [*{task.point.key: task for task in missing if not task.error}.values()]
