@@ -6,8 +6,11 @@ from msgspec import Meta, Struct
 
 KV_BYTES = {"bf16": 2, "fp16": 2, "fp32": 4, "fp8": 1}
 _WEIGHT_BYTES = KV_BYTES | {"mxfp4": 17 / 32, "int4": 17 / 32}  # with their scales
+# The kinds of layer, as transformers names them, whose whole state is keys and values.
+ATTENTION_LAYERS = {"full_attention", "sliding_attention"}
 
 Size = Annotated[int, Meta(ge=1, le=100_000_000)]
+Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
 Rate = Annotated[float, Meta(ge=1, le=1e18)]
 
 # vLLM's default share of a GPU's memory.

@@ -3,13 +3,13 @@
 import os
 import re
 from math import ceil
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, convert, structs
+from msgspec import Struct, convert, structs
 
 from kvsim import presets
 from kvsim.errors import needs_extra, suggest
-from kvsim.models import Experts, Latent, Model, Size
+from kvsim.models import ATTENTION_LAYERS, Amount, Experts, Latent, Model, Size
 from kvsim.schema_errors import convert_json, read_json
 
 _DTYPES = {"float16": "fp16", "float32": "fp32"}
@@ -31,8 +31,6 @@ _NOT_MODELLED = re.compile(
     "mamba_|ssm_|linear_(conv|attn)|hybrid_override|attention_chunk_size|num_kv_shared_layers"
     "|hidden_size_per_layer_input"
 )
-
-Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
 
 
 class _Weights(Struct):
@@ -171,7 +169,7 @@ def _read_config(path: str) -> _Config:
         raise ValueError(f"{path}: layers with {key} are not modelled; choose another model")
     data = _FAMILY_DEFAULTS.get(str(data.get("model_type")), {}) | data
     config = convert_json(data, _Config, path, fix)
-    if kinds := set(config.layer_types or ()) - {"full_attention", "sliding_attention"}:
+    if kinds := set(config.layer_types or ()) - ATTENTION_LAYERS:
         raise ValueError(
             f"{path}: layers of type {min(kinds)} are not modelled; choose another model"
         )

@@ -25,11 +25,10 @@ from kvsim.config.values import (
     TimingName,
     WritePolicyName,
 )
-from kvsim.models import Model
+from kvsim.models import Amount, Model
 from kvsim.rules.base import Positions
 
 Count = Annotated[int, Meta(ge=1, le=100_000_000)]
-Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
 Price = Annotated[float, Meta(ge=0, le=1e6)]
 FleetSize = Annotated[int, Meta(ge=1, le=100_000)]
 

@@ -4,7 +4,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from heapq import heapify
 from itertools import pairwise
 from pathlib import Path as FilePath
 from typing import cast
@@ -41,11 +40,11 @@ class Archive(Shelf):
 
     def recover(self, now_s: float) -> int:
         """Fill the empty tier from the index, and return the last order of use that this took."""
-        records, damaged, spanned = self._index.read()
-        on_disk = len(self.medium)
+        on_disk, spanned = len(self.medium), len(self._index)
+        records, damaged = self._index.read(int(min(spanned, self.tier.capacity_pages)))
         self.corrupt_pages += damaged + max(0, on_disk - spanned)
         self.corrupt_pages += sum(slot >= on_disk for slot in records)
-        self._end = int(min(on_disk, self.tier.capacity_pages))
+        self._end = int(min(on_disk, spanned, self.tier.capacity_pages))
         alive = {
             slot: record
             for slot, record in records.items()
@@ -102,9 +101,9 @@ class Archive(Shelf):
         if self._unreleased:
             self.medium.release(sorted(self._unreleased))
             self._unreleased.clear()
-            self._end = max(self.slots.values(), default=-1) + 1
-            self._free = [slot for slot in self._free if slot < self._end]
-            heapify(self._free)
+            while self._end - 1 in self._free:
+                self._end -= 1
+                self._free.remove(self._end)
             self._truncate()
 
     def check_files(self) -> None:

@@ -22,8 +22,9 @@ def choose_device(name: str | torch.device | None = None) -> torch.device:
         name = "cuda" if torch.cuda.is_available() else "cpu"
         if name == "cpu":
             logging.getLogger("kvsim").warning("kvsim found no CUDA GPU: `vram` is CPU memory.")
-    known = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    if str(name) == "cuda" and len(known) > 1:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # it counts unusable ones
+    known = ["cpu", *(f"cuda:{index}" for index in range(gpus))]
+    if str(name) == "cuda" and gpus:
         name = f"cuda:{torch.cuda.current_device()}"
     if str(name) not in known:
         raise InputError(f"no device {str(name)!r} here; this machine has {', '.join(known)}")
@@ -57,10 +58,17 @@ def host_memory(size_bytes: int, peer: torch.device) -> Tensor:
     memory = torch.from_numpy(array).zero_()
     if peer != CPU:
         runtime, portable = torch.cuda.cudart(), 1  # type: ignore[no-untyped-call]
-        if status := int(runtime.cudaHostRegister(memory.data_ptr(), len(array), portable)):
+        with torch.cuda.device(peer):  # or a disk thread would take memory on GPU 0
+            status = int(runtime.cudaHostRegister(memory.data_ptr(), len(array), portable))
+        if status:
             raise InputError(f"CUDA error {status} while pinning host memory; choose less of it")
-        weakref.finalize(array, runtime.cudaHostUnregister, memory.data_ptr())
+        weakref.finalize(array, _unpin, memory.data_ptr(), peer).atexit = False
     return memory[:size_bytes]
+
+
+def _unpin(address: int, peer: torch.device) -> None:
+    with torch.cuda.device(peer):
+        torch.cuda.cudart().cudaHostUnregister(address)  # type: ignore[no-untyped-call]
 
 
 def wait(device: torch.device) -> None:
@@ -70,13 +78,20 @@ def wait(device: torch.device) -> None:
 
 
 @contextmanager
+def finishing(device: torch.device) -> Iterator[None]:
+    """Work queued inside has ended on leaving. Even after Ctrl-C, since its slots are reused."""
+    try:
+        yield
+    finally:
+        wait(device)
+
+
+@contextmanager
 def side_stream(device: torch.device) -> Iterator[None]:
     """Copies made inside run beside the model's kernels, and have ended on leaving."""
     if device == CPU:
         yield
         return
-    with torch.cuda.stream(torch.cuda.Stream(device)):  # type: ignore[no-untyped-call]
-        try:
-            yield
-        finally:
-            wait(device)
+    stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
+    with torch.cuda.device(device), torch.cuda.stream(stream), finishing(device):
+        yield

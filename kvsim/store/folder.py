@@ -39,7 +39,7 @@ def describe(path: Path) -> Disk:
 
 
 def free_bytes(path: Path) -> int:
-    return shutil.disk_usage(next(p for p in (path, *path.parents) if p.exists())).free
+    return shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p))).free
 
 
 class Folder:
@@ -58,6 +58,11 @@ class Folder:
             self.close()
             raise InputError(
                 f"{path}: another store has these files open; close it, or choose another path"
+            ) from None
+        except OSError as error:  # NFS cannot lock a folder
+            self.close()
+            raise InputError(
+                f"{path} cannot be locked ({error.strerror}); choose a path on a local disk"
             ) from None
 
     def open(self, name: str, flags: int = 0) -> int:

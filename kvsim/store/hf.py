@@ -9,6 +9,7 @@ from torch import Tensor
 from xxhash import xxh3_128
 
 from kvsim.errors import InputError, needs_extra
+from kvsim.models import ATTENTION_LAYERS
 from kvsim.store.layout import Layout
 from kvsim.store.library import KVStore, Match, TokenIds, as_list
 
@@ -75,17 +76,19 @@ def layout_of(model: Any, page_tokens: int = 16) -> Layout:
     """Named by its config and every weight, so that a retrained model never meets old KV."""
     config = model.config.get_text_config()
     rope = getattr(config, "rope_parameters", None) or {}
+    ropes = [rope, *(value for value in rope.values() if isinstance(value, dict))]  # by layer type
     kinds = set(getattr(config, "layer_types", None) or ())
-    if rope.get("rope_type") in _UNCACHEABLE_ROPE or kinds - {
-        "full_attention",
-        "sliding_attention",
-    }:
-        raise InputError(f"{config.model_type}: a prefix's KV alone cannot resume this model")
+    unfit = InputError(f"{config.model_type}: a prefix's KV alone cannot resume this model")
+    if any(r.get("rope_type") in _UNCACHEABLE_ROPE for r in ropes) or kinds - ATTENTION_LAYERS:
+        raise unfit
+    if len({weight.device for weight in model.parameters()}) > 1:
+        raise InputError("the model is spread over several devices; load it on one")
     if model.training:
         raise InputError(
             "the model is in training mode, so its KV may be random; call model.eval()"
         )
-    kv = kv_of(extend(model, [0])[1])
+    if not (kv := kv_of(extend(model, [0])[1])):
+        raise unfit
     keys = kv[0][0]
     if len({part.shape for layer in kv for part in layer}) > 1:
         raise InputError(f"{config.model_type}: the store needs keys and values of one shape")
@@ -120,6 +123,10 @@ class CachedModel:
 
     def generate(self, token_ids: TokenIds, workspace: str = "", **options: Any) -> list[int]:
         """The reply's token ids. `options` go to the model's own `generate`."""
+        if max(options.get(key) or 1 for key in ("num_beams", "num_return_sequences")) > 1:
+            raise InputError("generate gives one reply from one beam; call it again for another")
+        options |= {"use_cache": True, "cache_implementation": None}  # whatever the model prefers
+        options["return_dict_in_generate"] = False
         token_ids = as_list(token_ids)
         cache = self.prefill(token_ids, workspace).cache
         cache.crop(-1)  # `generate` must be left a token to compute

@@ -1,8 +1,10 @@
 """The index of a slab: a fixed-size record for each slot. docs/store.md gives the format."""
 
+import errno
 import os
 import struct
 from collections.abc import Mapping
+from contextlib import suppress
 
 import msgspec
 from xxhash import xxh3_64_digest
@@ -37,36 +39,33 @@ class Index:
         self._path = folder.path / INDEX_NAME
         self._identity = identity
 
-    def read(self) -> tuple[dict[int, Record], int, int]:
-        """The valid records by slot, the number of damaged ones, and the slots that it spans."""
-        with open(self.file, "rb", closefd=False) as file:
-            header, body = file.read(RECORD_BYTES), file.read()
-        if header[-8:] == xxh3_64_digest(header[:-8]) and len(header) == RECORD_BYTES:
-            _, version = _HEADER.unpack(header[:-8])
-            if version != FORMAT_VERSION:
-                raise InputError(
-                    f"{self._path}: format version {version} is newer than this kvsim's "
-                    f"({FORMAT_VERSION}); upgrade kvsim, or choose another path"
-                )
-        records, damaged, spanned = {}, 0, len(body) // RECORD_BYTES
-        for slot in range(spanned):
-            data = body[slot * RECORD_BYTES : (slot + 1) * RECORD_BYTES]
-            if data == self._seal(slot, data[:-8]):
-                records[slot] = Record(*_RECORD.unpack_from(data))
-            elif any(data):
-                damaged += 1
-        return records, damaged, spanned
+    def __len__(self) -> int:
+        """The slots that the file spans."""
+        return max(0, os.fstat(self.file).st_size // RECORD_BYTES - 1)
+
+    def read(self, slots: int) -> tuple[dict[int, Record], int]:
+        """Of the first `slots`, the valid records by slot, and the number of damaged ones."""
+        records, damaged = {}, 0
+        with suppress(OSError), open(self.file, "rb", closefd=False) as file:
+            self._check_version(file.read(RECORD_BYTES))
+            for slot in range(slots):
+                data = file.read(RECORD_BYTES)
+                if data == self._seal(slot, data[:-8]):
+                    records[slot] = Record(*_RECORD.unpack_from(data))
+                elif any(data):
+                    damaged += 1
+        return records, damaged
 
     def write_header(self) -> None:
         header = _HEADER.pack(_MAGIC, FORMAT_VERSION)
-        os.pwrite(self.file, header + xxh3_64_digest(header), 0)
+        self._write_at(0, header + xxh3_64_digest(header))
 
     def write(self, records: Mapping[int, Record | None]) -> None:
         """None marks a slot as free."""
         slots = sorted(records)
         for run in runs(slots):
             data = b"".join(self._encode(slot, records[slot]) for slot in slots[run])
-            os.pwrite(self.file, data, (1 + slots[run.start]) * RECORD_BYTES)
+            self._write_at(1 + slots[run.start], data)
 
     def resize(self, slots: int) -> None:
         os.ftruncate(self.file, (1 + slots) * RECORD_BYTES)
@@ -74,10 +73,23 @@ class Index:
     def close(self) -> None:
         os.close(self.file)
 
+    def _check_version(self, header: bytes) -> None:
+        if header[-8:] == xxh3_64_digest(header[:-8]) and len(header) == RECORD_BYTES:
+            _, version = _HEADER.unpack(header[:-8])
+            if version != FORMAT_VERSION:
+                raise InputError(
+                    f"{self._path}: format version {version} is newer than this kvsim's "
+                    f"({FORMAT_VERSION}); upgrade kvsim, or choose another path"
+                )
+
     def _encode(self, slot: int, record: Record | None) -> bytes:
         if record is None:
             return bytes(RECORD_BYTES)
         return self._seal(slot, _RECORD.pack(*msgspec.structs.astuple(record)))
+
+    def _write_at(self, entry: int, data: bytes) -> None:
+        if os.pwrite(self.file, data, entry * RECORD_BYTES) < len(data):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def _seal(self, slot: int, data: bytes) -> bytes:
         return data + xxh3_64_digest(self._identity + data, seed=slot)

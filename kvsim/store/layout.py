@@ -63,6 +63,8 @@ class Layout:
     def parts(self, kv: KV, tokens: int) -> list[Tensor]:
         """Check `kv`, and return each layer's keys and values as [kv_heads, tokens, head_dim]."""
         parts = [part for layer in kv for part in layer]
+        if not all(isinstance(part, Tensor) for part in parts):
+            raise InputError("kv must be a torch tensor, or a (keys, values) pair for each layer")
         parts = [part.squeeze(0) if part.dim() == 4 else part for part in parts]  # a batch of one
         found = {(*part.shape, part.dtype) for part in parts}
         expected = (self.kv_heads, tokens, self.head_dim, self.dtype)

@@ -52,7 +52,6 @@ class Pool:
         self.layout = layout
         self.device = device
         self.staged = device != CPU  # whether files reach it only through host buffers
-        self._vram = vram
         self._staging = threading.local()
         width = slot_bytes(layout.page_bytes)
         if slots * width > (free_bytes := devices.memory_bytes(device)[0]):
@@ -74,24 +73,25 @@ class Pool:
     def scatter(self, parts: Sequence[Tensor], pages: Sequence[int], slots: Sequence[int]) -> None:
         """Cut `Layout.parts` into pages, and write those with these numbers to the slots."""
         page = self.layout.page_tokens
-        for run in runs(pages, slots):
-            size = run.stop - run.start
-            targets = self._pages.narrow(0, slots[run.start], size).flatten(1, 2).unbind(1)
-            for part, target in zip(parts, targets, strict=True):
-                tokens = part.narrow(1, pages[run.start] * page, size * page)
-                target.copy_(torch.unflatten(tokens, 1, (size, page)).transpose(0, 1))
-        devices.wait(self.device)
+        with devices.finishing(self.device):
+            for run in runs(pages, slots):
+                size = run.stop - run.start
+                targets = self._pages.narrow(0, slots[run.start], size).flatten(1, 2).unbind(1)
+                for part, target in zip(parts, targets, strict=True):
+                    tokens = part.narrow(1, pages[run.start] * page, size * page)
+                    target.copy_(torch.unflatten(tokens, 1, (size, page)).transpose(0, 1))
 
     def gather(self, slots: Sequence[int], out: Tensor) -> None:
         """Join the slots' pages in `out`: [layers, 2, kv_heads, tokens, head_dim]."""
         pages = torch.unflatten(
             out.view(self.layout.bits), 3, (len(slots), self.layout.page_tokens)
         )
-        _copy_rows(self._pages, slots, pages.movedim(3, 0), range(len(slots)))
-        devices.wait(self.device)
+        with devices.finishing(self.device):
+            _copy_rows(self._pages, slots, pages.movedim(3, 0), range(len(slots)))
 
     def copy_to(self, sources: Sequence[int], other: "Pool", targets: Sequence[int]) -> None:
-        with devices.side_stream(self._vram):
+        # A host tier may serve several GPUs, and a copy runs on a stream of the GPU at its end.
+        with devices.side_stream(other.device if self.device == CPU else self.device):
             _copy_rows(self.rows, sources, other.rows, targets)
 
     def readable(self, slots: Sequence[int]) -> list[memoryview]:

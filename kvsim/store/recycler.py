@@ -31,7 +31,7 @@ class Recycler:
         memory = self._spare.pop() if self._spare else None
         # A small result must not keep a large buffer from being freed.
         if memory is None or not size_bytes <= len(memory) <= 2 * size_bytes:
-            memory = torch.empty(size_bytes, dtype=torch.uint8)
+            memory = torch.empty(size_bytes, dtype=torch.uint8, device=CPU)
         # Every view of the result keeps this array alive.
         lent: NDArray[np.uint8] = memory.numpy()[:size_bytes]
         weakref.finalize(lent, self._spare.append, memory)

@@ -48,7 +48,9 @@ class Shelf:
         self.dropped_strands: set[int] | None = None  # for an owner that wants to know
         self._drops: list[Drop] = []
         tier.drops = self._drops
-        self._free: list[int] = []  # a heap: low slots first keeps runs long and files short
+        self._free: set[int] = set()
+        # Low slots first keeps runs long and files short. Those from `_end` on no longer count.
+        self._heap: list[int] = []
         self._end = 0
 
     def sweep(self) -> None:
@@ -107,10 +109,14 @@ class Shelf:
         self.give_back([self.slots.pop(page) for page in pages if page in self.slots])
 
     def take(self, count: int) -> list[int]:
-        slots = [heappop(self._free) for _ in range(min(count, len(self._free)))]
+        slots = [heappop(self._heap) for _ in range(min(count, len(self._free)))]
+        self._free.difference_update(slots)
+        if not self._free:
+            self._heap.clear()
         start, self._end = self._end, self._end + count - len(slots)
         return [*slots, *range(start, self._end)]
 
     def give_back(self, slots: Sequence[int]) -> None:
+        self._free.update(slots)
         for slot in slots:
-            heappush(self._free, slot)
+            heappush(self._heap, slot)

@@ -1,6 +1,7 @@
 """Pages of KV in numbered slots of one file, each with a checksum."""
 
 import errno
+import fcntl
 import logging
 import mmap
 import os
@@ -16,7 +17,7 @@ from kvsim.store.pool import Pool, runs, slot_bytes
 
 SLAB_NAME = "pages.kvslab"
 _THREADS = 8
-_REQUEST_BYTES = 4 << 20
+_REQUEST_BYTES = 4 << 20  # at most 1,024 slots, as many as one system call takes
 
 
 def _checksum(buffer: memoryview) -> int:
@@ -46,6 +47,10 @@ class Slab:
                 raise
             self.direct = False
             self.file = folder.open(SLAB_NAME)
+        if no_cache := getattr(fcntl, "F_NOCACHE", 0):  # what macOS has instead
+            with suppress(OSError):
+                fcntl.fcntl(self.file, no_cache, 1)
+                self.direct = True
 
     def __len__(self) -> int:
         """The slots that the file spans."""
