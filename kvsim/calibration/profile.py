@@ -148,5 +148,5 @@ def _rows(path: Path, *keys: str) -> Iterator[list[Any]]:
         raise InputError(f"{path}: {error.strerror}; give a folder of operator timings") from None
     except (KeyError, TypeError, ValueError, csv.Error):
         raise InputError(
-            f"{path}:{line}: each row needs {', '.join(keys)}, with no number below 0, and a time above it"
+            f"{path}:{line}: each row needs {', '.join(keys)}, none below 0, and a time above 0"
         ) from None

@@ -45,6 +45,7 @@ def run_on_cores(tasks: Sequence[Task], processes: int) -> Finished:
     while queue:
         pool = ProcessPoolExecutor(processes, initializer=_follow, initargs=(os.getpid(),))
         try:
+            _start(pool)
             suspects = yield from _drain(pool, queue, lambda: processes + (processes > 1))
         finally:
             pool.shutdown(kill_workers=True)
@@ -102,6 +103,16 @@ def _drain(
 
 def _crash(error: BaseException) -> Outcome:
     return failure(f"{type(error).__name__}: {error}")
+
+
+def _start(pool: Executor) -> None:
+    """Workers inherit a blocked Ctrl-C, so that one during their start prints no tracebacks."""
+    if hasattr(signal, "pthread_sigmask"):
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+        try:
+            pool.submit(int)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _follow(parent: int) -> None:
