@@ -106,13 +106,13 @@ def _crash(error: BaseException) -> Outcome:
 
 
 def _start(pool: Executor) -> None:
-    """Workers inherit a blocked Ctrl-C, so that one during their start prints no tracebacks."""
-    if hasattr(signal, "pthread_sigmask"):
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    """Workers inherit an ignored Ctrl-C, so that one during their imports prints no tracebacks."""
+    if threading.current_thread() is threading.main_thread():
+        before = signal.signal(signal.SIGINT, signal.SIG_IGN)
         try:
             pool.submit(int)
         finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+            signal.signal(signal.SIGINT, before)
 
 
 def _follow(parent: int) -> None:
