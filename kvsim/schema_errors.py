@@ -12,7 +12,7 @@ from kvsim.errors import suggest
 
 T = TypeVar("T")
 
-_MOST_BYTES = 10**9
+_MOST_MB = 20
 _WORDS = {
     "int": "a whole number",
     "float": "a number",
@@ -48,11 +48,11 @@ def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> st
     return f"{place}: {fault}" if place else fault
 
 
-def read_json(path: str, schema: type[T], fix: str) -> T:
+def read_json(path: str, schema: type[T], fix: str, most_mb: int = _MOST_MB) -> T:
     """A file of one JSON value. Raises ValueError with the fault, and then `fix`."""
     try:
-        if not S_ISREG((status := os.stat(path)).st_mode) or status.st_size > _MOST_BYTES:
-            raise ValueError(f"{path}: not a file of at most 1 GB; {fix}")
+        if not S_ISREG((status := os.stat(path)).st_mode) or status.st_size > most_mb * 1e6:
+            raise ValueError(f"{path}: not a file of at most {most_mb:,} MB; {fix}")
         with open(path, encoding="utf-8-sig") as file:
             data = msgspec.json.decode(file.read())
     except OSError as error:
@@ -70,9 +70,11 @@ def convert_json(data: Any, schema: type[T], path: str, fix: str) -> T:
         raise ValueError(f"{path}: {explain(error, schema)}; {fix}") from None
 
 
-def read_versioned_json(path: str, schema: type[T], fix: str, key: str, newest: int) -> T:
+def read_versioned_json(
+    path: str, schema: type[T], fix: str, key: str, newest: int, most_mb: int = _MOST_MB
+) -> T:
     """As `read_json`, but first refuses a format version, under `key`, later than `newest`."""
-    data = read_json(path, dict, fix)
+    data = read_json(path, dict, fix, most_mb)
     if not isinstance(version := data.get(key), int):
         raise ValueError(f"{path}: its format version, {key}, is missing; {fix}")
     if version > newest:

@@ -201,5 +201,5 @@ def _make_value(kind: type[Value], given: Any) -> Value:
     if isinstance(given, kind):
         return given
     if isinstance(given, dict) or (isinstance(given, list) and kind is not Devices):
-        raise ValueError("expected one value; several go under `sweep`")
+        raise ValueError("expected one value; several go in a sweep")
     return kind(given)

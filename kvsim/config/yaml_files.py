@@ -45,6 +45,8 @@ def parse_yaml(text: str, place: Callable[[int], str]) -> Any:
     except Exception as error:  # a bad tag or directive raises anything from KeyError on
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
+        if "\xa0" in text:
+            problem += "; replace its non-breaking spaces with plain ones"
         raise InputError(f"{place(mark.line + 1 if mark else 1)}: not YAML: {problem}") from None
     raise InputError(
         f"{place(1)}: it nests over {_DEEPEST} deep, or its aliases make over "

@@ -11,6 +11,7 @@ from kvsim.results.writable import check_writable
 from kvsim.schema_errors import read_versioned_json
 
 FORMAT_VERSION = 1
+MOST_MB = 1000  # of any JSON file of results
 _OTHER_RESULTS = ("kvsim.json", "audit.json", "plan.json")
 
 Folder = str | os.PathLike[str]
@@ -38,7 +39,7 @@ def load_document(folder: Folder, name: str) -> dict[str, Any]:
     path = Path(folder, name).expanduser()
     key, fix = f"kvsim_{path.stem}", "give a folder that `--out` made"
     try:
-        summary = read_versioned_json(str(path), dict, fix, key, FORMAT_VERSION)
+        summary = read_versioned_json(str(path), dict, fix, key, FORMAT_VERSION, MOST_MB)
     except ValueError as error:
         raise InputError(str(error)) from None
     del summary[key]

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import msgspec
 
 from kvsim.errors import InputError
+from kvsim.results.documents import MOST_MB
 from kvsim.results.files import to_parquet, write_bytes
 from kvsim.results.identity import Point, code_hash
 from kvsim.results.points import point_columns
@@ -59,7 +60,9 @@ class ResultFolder:
         path = str(self.path / _MANIFEST)
         fix = "give a folder that `--out` made"
         try:
-            return read_versioned_json(path, Manifest, fix, "kvsim_results", FORMAT_VERSION)
+            return read_versioned_json(
+                path, Manifest, fix, "kvsim_results", FORMAT_VERSION, MOST_MB
+            )
         except ValueError as error:
             raise InputError(str(error)) from None
 
