@@ -57,3 +57,17 @@ def test_a_file_that_is_no_calibration_is_neither_read_nor_replaced(tmp_path, te
         kvsim.run(gpu=tmp_path / "box.json")
     with pytest.raises(kvsim.InputError, match="choose another --out"):
         kvsim.calibrate(tmp_path / "box.json")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"settings": {', '"settings": {"router": "code.py:Run", ', "settings"),
+        ('"token_s": 0.001', '"token_s": -1', "token_s cannot be -1"),
+        ('"flops": 1e12', '"flops": 1e-320', "gpu.flops"),
+    ],
+)
+def test_a_calibration_holds_only_possible_rates_and_its_own_settings(tmp_path, old, new, message):
+    (tmp_path / "box.json").write_text(FORMAT_1.read_text().replace(old, new))
+    with pytest.raises(kvsim.InputError, match=message):
+        kvsim.run(gpu=tmp_path / "box.json")

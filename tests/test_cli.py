@@ -5,6 +5,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 import kvsim
 from tests.rows import mooncake_row
 
@@ -46,6 +48,27 @@ def test_the_summary_shows_tiers_causes_latency_and_what_is_simulated():
 def test_bad_input_exits_2_with_one_line_and_no_output():
     done = command("run", "--set", "wrkers=2", "--json")
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
+
+
+@pytest.mark.parametrize("arguments", [("run", *SMALL), ("run", *SMALL, "--json"), ("schema",)])
+def test_a_closed_pipe_is_quiet_and_any_other_failed_output_is_named(arguments):
+    def run(stdout):
+        line = [sys.executable, "-m", "kvsim", *arguments]
+        done = subprocess.run(line, stdout=stdout, stderr=subprocess.PIPE, text=True)
+        os.close(stdout)
+        return done.returncode, done.stderr.partition("output:")[0]
+
+    reader, writer = os.pipe()
+    os.close(reader)
+    assert run(writer) == (141, "")
+    assert run(os.open(os.devnull, os.O_RDONLY)) == (2, "kvsim: cannot write to standard ")
+
+
+@pytest.mark.parametrize("name", ["run", "audit", "plan", "sweep"])
+def test_a_bad_out_is_refused_before_the_input_is_read(name, tmp_path):
+    (tmp_path / "file").write_text("mine")
+    done = command(name, tmp_path / "gone", "--out", tmp_path / "file", "--overwrite")
+    assert done.returncode == 2 and "choose another --out" in done.stderr
 
 
 def test_names_stay_text_in_the_terminal(write_trace):

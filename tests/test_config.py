@@ -24,6 +24,7 @@ SMALL = {"trace.sessions": 3}
         (units.parse_bytes, "1e9B", 1e9),
         (units.parse_tokens, "460,800 tokens", 460_800),
         (units.parse_tokens, "2M tokens", 2e6),
+        (lambda text: units.parse_capacity_pages(text, 16, 1), "8.2M tokens", 512_500),
         (units.parse_bytes_per_s, "6GB/s", 6e9),
         (units.parse_bytes_per_s, "100Gbit/s", 12.5e9),
     ],
@@ -60,6 +61,11 @@ def test_quantities_are_read_with_their_units(parse, text, value):
         ("gpus_per_worker=3", "cannot be split 3 ways"),
         ("warmup=9d", "leaves out every request"),
         ("engine={max_sequences: 2", "not YAML"),
+        ("tiers.ssd.ttl=1 5m", "cannot read"),
+        ("tiers.ssd.ttl=1e99", "too large"),
+        ("tiers.ssd.capacity=1e17 tokens", "write unlimited"),
+        ("router=[sticky, random]", "several go in a sweep"),
+        ("rules.model=\udcff", "not UTF-8"),
     ],
 )
 def test_a_bad_setting_names_its_key_and_the_fix(setting, message):
@@ -75,6 +81,9 @@ def test_a_bad_setting_names_its_key_and_the_fix(setting, message):
         ("workers: 2\nworkers: 4\n", "c.yaml:2: .*duplicate key"),
         ("tiers:\n\tssd: null\n", "c.yaml:2: not YAML"),
         ("- workers\n", "c.yaml:1: write one setting a line"),
+        ("workers: !!bool x\n", "c.yaml:1: not YAML"),
+        ("seed: 1\nworkers:\xa02\ngpu: h100\n", "non-breaking spaces"),
+        ("seed: 1\nextends: gone.yaml\n", "c.yaml:2: extends: no file"),
     ],
 )
 def test_a_fault_in_a_file_names_its_line(tmp_path, text, message):
@@ -123,10 +132,18 @@ def test_every_pair_of_presets_runs(run_rows, gpu, model, gpus):
     assert 0.003 < result.summary["tpot_s"]["mean"] < 0.05
 
 
-def test_aliases_past_the_limit_are_refused(tmp_path):
-    text = "sweep:\n workers:\n - &v0 [1]\n" + "".join(
-        f" - &v{n + 1} [{', '.join([f'*v{n}'] * 9)}]\n" for n in range(12)
-    )
-    (tmp_path / "c.yaml").write_text(text)
-    with pytest.raises(kvsim.InputError, match="aliases make over"):
+PAST_A_LIMIT = {
+    "aliases": "sweep:\n workers:\n - &v0 [1]\n"
+    + "".join(f" - &v{n + 1} [{', '.join([f'*v{n}'] * 9)}]\n" for n in range(12)),
+    "aliases of long text": f"model: [&text {'a' * 10_000}{', *text' * 200}]",
+    "a loop": "sweep: &loop {x: *loop}",
+    "nesting": "workers: " + "[" * 21 + "]" * 21,
+    "length": "#" * 1_000_001,
+}
+
+
+@pytest.mark.parametrize("kind", PAST_A_LIMIT)
+def test_a_config_past_a_limit_is_refused(tmp_path, kind):
+    (tmp_path / "c.yaml").write_text(PAST_A_LIMIT[kind])
+    with pytest.raises(kvsim.InputError, match="over 1,000,000 characters"):
         kvsim.run(tmp_path / "c.yaml")

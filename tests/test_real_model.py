@@ -67,10 +67,29 @@ def test_one_changed_weight_makes_another_model():
     assert layout_of(model).identity != before.identity
 
 
-def test_a_model_whose_positions_depend_on_the_prompts_length_is_refused():
-    rope = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
+DYNAMIC = {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}
+BY_LAYER = {"full_attention": DYNAMIC, "sliding_attention": DYNAMIC}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("llama", {"rope_parameters": DYNAMIC}),
+        ("gemma3_text", {"rope_parameters": BY_LAYER}),
+        ("rwkv", {}),
+    ],
+)
+def test_a_model_that_a_prefixs_kv_cannot_resume_is_refused(kind, options):
     with pytest.raises(kvsim.InputError, match="cannot resume"):
-        layout_of(random_model("llama", intermediate_size=32, rope_parameters=rope))
+        layout_of(random_model(kind, intermediate_size=32, **options))
+
+
+def test_generation_uses_the_store_whatever_cache_the_model_prefers():
+    model = random_model("llama", intermediate_size=32)
+    plain = model.generate(torch.tensor([IDS]), max_new_tokens=3)[0, len(IDS) :]
+    model.generation_config.cache_implementation = "static"
+    with CachedModel(model, vram="1MB", ssd=None) as cached:
+        assert cached.generate(IDS, max_new_tokens=3) == plain.tolist()
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -228,3 +228,12 @@ def test_after_60_kills_at_random_moments_all_that_was_flushed_is_served(tmp_pat
             assert store.stats()["corrupt_blocks"] == 0
         first = last + 2
     assert first > 128  # so slots were being reused
+
+
+def test_a_folder_that_cannot_be_locked_is_refused_with_the_cause(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    monkeypatch.setattr("fcntl.flock", fail)
+    with pytest.raises(InputError, match=r"No locks available.*local disk"):
+        open_store(tmp_path)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from distributed import LocalCluster
 from pandas.testing import assert_frame_equal
 
 import kvsim
+from kvsim.config import values
 from kvsim.results import identity
 from kvsim.sweeps import grid
 from tests.conftest import ROOT
@@ -37,10 +39,11 @@ def points(**sweep):
 
 
 @pytest.mark.parametrize(
-    ("key", "given", "values"),
+    ("key", "given", "labels"),
     [
         ("workers", {"from": 2, "to": 4}, [2, 3, 4]),
         ("workers", "2, 4", [2, 4]),
+        ("seed", {"from": 10**12, "to": 10**12 + 1}, [10**12, 10**12 + 1]),
         ("workers", range(1, 3), [1, 2]),
         (
             "tiers.ssd.capacity",
@@ -52,8 +55,8 @@ def points(**sweep):
         ("router.load_weight", {"from": 0.1, "to": 0.3, "points": 3}, [0.1, 0.2, 0.3]),
     ],
 )
-def test_an_axis_is_a_list_or_a_range_with_units(key, given, values):
-    assert [point[key] for point in points(**{key: given})] == values
+def test_an_axis_is_a_list_or_a_range_with_units(key, given, labels):
+    assert [point[key] for point in points(**{key: given})] == labels
 
 
 def test_axes_multiply_and_the_keys_of_a_named_axis_vary_together(tmp_path):
@@ -95,6 +98,7 @@ def test_a_file_extends_its_base_and_the_command_line_pins_an_axis(tmp_path):
         ("sweep: {seed: {from: 1, to: 200}, workers: {from: 1, to: 200}}", "over the limit"),
         ("sweep: {workers: [1], fleet: [{workers: 2}]}", "both set workers"),
         ("sweep: {trace: [chat, gone.jsonl]}", "gone.jsonl"),
+        ("sweep: {seed: {from: 1, to: 9, points: 1.5}}", "a whole one"),
         ("workers: 1", "nothing to sweep"),
         ("extends: c.yaml", "extends itself"),
     ],
@@ -118,6 +122,30 @@ def test_the_trace_is_read_once(tmp_path, monkeypatch):
         TINY, sweep={"workers": [1, 2], "router": ["sticky", "random"]}, out=tmp_path, jobs=1
     )
     assert calls == [1]
+
+
+def test_a_calibration_is_read_once(monkeypatch):
+    calls, real = [], values.read_calibration
+    monkeypatch.setattr(values, "read_calibration", lambda path: calls.append(1) or real(path))
+    kvsim.list_points(TINY, gpu=ROOT / "tests/formats/calibration-1.json", sweep={"seed": [1, 2]})
+    assert calls == [1]
+
+
+def test_a_sweep_resumes_from_another_working_folder(tmp_path, monkeypatch, caplog):
+    shutil.copy(ROOT / "tests/formats/calibration-1.json", tmp_path / "box.json")
+    (tmp_path / "c.yaml").write_text("gpu: box.json\ntiers.ssd: box.json\nsweep.workers: [1]")
+    kvsim.sweep(tmp_path / "c.yaml", TINY, out=tmp_path / "out")
+    monkeypatch.chdir(tmp_path)
+    kvsim.sweep("c.yaml", TINY, out="out")
+    assert "1 of 1 points are saved already" in caplog.text
+
+
+def test_a_bad_scheduler_address_costs_no_results(tmp_path):
+    options = {"sweep": {"workers": [1]}, "out": tmp_path, "overwrite": True}
+    kvsim.sweep(TINY, **options)
+    with pytest.raises(kvsim.InputError, match="--scheduler"):
+        kvsim.sweep(TINY, scheduler="nothing://127.0.0.1", **options)
+    assert kvsim.load(tmp_path).columns["error"] == [None]
 
 
 def test_seeds_give_a_confidence_interval(tmp_path):
