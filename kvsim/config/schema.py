@@ -25,11 +25,10 @@ from kvsim.config.values import (
     TimingName,
     WritePolicyName,
 )
-from kvsim.models import Model
+from kvsim.models import Amount, Model
 from kvsim.rules.base import Positions
 
 Count = Annotated[int, Meta(ge=1, le=100_000_000)]
-Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
 Price = Annotated[float, Meta(ge=0, le=1e6)]
 FleetSize = Annotated[int, Meta(ge=1, le=100_000)]
 
@@ -91,7 +90,7 @@ class TierConfig(Section):
     shared_by: FleetSize | None = None
     spill_watermark: Annotated[float, Meta(ge=0, le=1)] | None = None
     usd_per_gb_month: Price | None = None
-    endurance: Annotated[float, Meta(gt=0)] | None = None
+    endurance: Annotated[float, Meta(ge=1e-6)] | None = None
     path: str | None = None
     calibration: CalibrationFile | None = None
 
@@ -144,7 +143,7 @@ class TargetsConfig(Section):
 
 class Config(Section):
     trace: TraceConfig = field(default_factory=TraceConfig)
-    seed: int = 0
+    seed: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] = 0
     warmup: Delay = Delay("0s")
     model: ModelName = ModelName("llama-3.1-8b")
     kv_dtype: DtypeName = DtypeName("auto")

@@ -3,14 +3,16 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from kvsim.errors import InputError
+from kvsim.results.documents import MOST_MB
 from kvsim.results.files import to_parquet, write_bytes
 from kvsim.results.identity import Point, code_hash
 from kvsim.results.points import point_columns
+from kvsim.results.writable import check_writable
 from kvsim.schema_errors import read_json, read_versioned_json
 from kvsim.version import __version__
 
@@ -34,7 +36,7 @@ class Manifest(msgspec.Struct):
     kvsim_version: str
     code_hash: str
     axes: list[str]
-    points: list[Point]
+    points: Annotated[list[Point], msgspec.Meta(min_length=1)]
 
 
 class Outcome(msgspec.Struct):
@@ -58,7 +60,9 @@ class ResultFolder:
         path = str(self.path / _MANIFEST)
         fix = "give a folder that `--out` made"
         try:
-            return read_versioned_json(path, Manifest, fix, "kvsim_results", FORMAT_VERSION)
+            return read_versioned_json(
+                path, Manifest, fix, "kvsim_results", FORMAT_VERSION, MOST_MB
+            )
         except ValueError as error:
             raise InputError(str(error)) from None
 
@@ -77,6 +81,7 @@ class ResultFolder:
 
     def begin(self, new: Manifest, overwrite: bool) -> None:
         """Keep the points that `new` has too, or none if told to `overwrite`."""
+        check_writable(self.path)
         if not overwrite:
             self.check(new)
         kept = set() if overwrite else {point.key for point in new.points}
