@@ -1,11 +1,10 @@
 """An audit as sentences and small tables, for the terminal, notebooks and pages alike."""
 
 import os
-from html import escape
 from typing import Any
 
 from kvsim.audits.misses import CAUSES
-from kvsim.results.display import Rows, table_html
+from kvsim.results.display import Rows, summary_html, usage_line
 from kvsim.units import format_count, format_usd
 
 
@@ -20,14 +19,10 @@ def bill_line(summary: dict[str, Any]) -> str:
     )
 
 
-def usage_line(summary: dict[str, Any]) -> str:
-    read, written, plain, output = (
-        format_count(summary[f"{name}_tokens"])
-        for name in ("cache_read", "cache_write", "input", "output")
-    )
+def tokens_line(summary: dict[str, Any]) -> str:
     ratio = summary["reads_per_output_token"]
     tail = f"; {ratio:,.0f} reads for each output token" if ratio else ""
-    return f"{read} tokens read, {written} written, {plain} plain input, {output} output{tail}"
+    return f"{usage_line(summary)}, {format_count(summary['output_tokens'])} output{tail}"
 
 
 def advice(summary: dict[str, Any]) -> str:
@@ -138,13 +133,10 @@ def error_rows(summary: dict[str, Any]) -> Rows:
     return rows
 
 
+def main_tables(summary: dict[str, Any]) -> list[Rows]:
+    return [cause_rows(summary), miss_rows(summary, 5), what_if_rows(summary), error_rows(summary)]
+
+
 def audit_html(summary: dict[str, Any]) -> str:
-    tables = (
-        cause_rows(summary),
-        miss_rows(summary, 5),
-        what_if_rows(summary),
-        error_rows(summary),
-    )
-    notes = (f"<p><i>{escape(note)}</i></p>" for note in (*remarks(summary), basis_line(summary)))
-    heading = f"<p><b>{escape(advice(summary))}</b><br>{escape(bill_line(summary))}</p>"
-    return "".join([heading, *map(table_html, tables), *notes])
+    notes = (*remarks(summary), basis_line(summary))
+    return summary_html(advice(summary), bill_line(summary), main_tables(summary), notes)

@@ -1,13 +1,15 @@
 """One logged request, as every kind of log gives it."""
 
 from collections.abc import Hashable
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from kvsim.logs.blocks import Prompt
 from kvsim.pricing.rates import Usage
 from kvsim.request import Request
+
+if TYPE_CHECKING:
+    from kvsim.logs.blocks import Prompt
 
 # Assumed, where a log does not say: how long a reply takes to begin.
 ANSWER_DELAY_S = 2.0
@@ -38,7 +40,7 @@ class Call(Struct, gc=False, eq=False):
     thinks: bool = False
     client: str = ""  # conversations of one client and model may share a system prompt
     # Where it has them: a request body's hashes or a trace's ids, and the request made of them.
-    prompt: Prompt | None = None
+    prompt: "Prompt | None" = None
     token_blocks: tuple[list[Hashable], int] | None = None  # their ids, and their size
     system_tokens: int = 0  # of tools and system prompt, where token blocks come with that
     think_s: float | None = None  # since the reply before it ended

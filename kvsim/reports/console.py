@@ -1,34 +1,64 @@
-"""Tables and text for the terminal. Markup is off, so that names stay text."""
+"""Text and tables for the terminal. Whatever a name holds, it is shown as text."""
 
+import os
+import sys
 from collections.abc import Iterable, Iterator
-
-from rich.console import Console, JustifyMethod, RenderableType
-from rich.table import Table
-from rich.text import Text
+from typing import NamedTuple
 
 from kvsim.errors import printable
 from kvsim.results.display import Rows
 
+BOLD, DIM, YELLOW, RED, GREEN = "1", "2", "33", "1;31", "1;32"
 
-def show(parts: Iterable[RenderableType]) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
+
+class Styled(NamedTuple):
+    text: str
+    style: str
+    rest: str = ""  # of the line, without the style
+
+
+Part = str | Styled | Rows
+
+
+def show(parts: Iterable[Part]) -> None:
+    """Print a line for each text, and a table for each list of rows."""
+    coloured = sys.stdout.isatty() and not os.getenv("NO_COLOR") and os.getenv("TERM") != "dumb"
     for part in parts:
-        console.print(part)
+        lines = _table(part) if isinstance(part, list) else [part]
+        for line in lines:
+            text, style, rest = Styled(line, "") if isinstance(line, str) else line
+            text = (
+                f"\x1b[{style}m{printable(text)}\x1b[0m" if coloured and style else printable(text)
+            )
+            print(text + printable(rest))
 
 
-def rows_table(rows: Rows) -> Table:
-    """Figures go to the right. A column without a header is a remark."""
-    first, *others = map(printable, rows[0])
-    table = Table(box=None, pad_edge=False)
-    table.add_column(first, overflow="fold")
-    for header in others:
-        side: JustifyMethod = "right" if header else "left"
-        table.add_column(header, justify=side, style="" if header else "dim", overflow="fold")
-    for row in rows[1:]:
-        table.add_row(*map(printable, row))
-    return table
+def spaced(*tables: Rows) -> Iterator[Part]:
+    """The tables that have rows, each after an empty line."""
+    for rows in tables:
+        yield from ("", rows) if rows[1:] else ()
 
 
-def warnings(notes: Iterable[str]) -> Iterator[Text]:
+def warnings(notes: Iterable[str]) -> Iterator[Styled]:
     for note in notes:
-        yield Text(printable(note), "bold red" if note.startswith("Overloaded") else "yellow")
+        yield Styled(note, RED if note.startswith("Overloaded") else YELLOW)
+
+
+def _table(rows: Rows) -> Iterator[Styled]:
+    """Figures go to the right. A column without a header is a remark."""
+    columns: list[list[str]] = []
+    for column in zip(*rows, strict=True):
+        cells = [(cell, _width(cell)) for cell in map(printable, column)]
+        most, to_right = max(width for _, width in cells), columns and column[0]
+        pad = str.rjust if to_right else str.ljust
+        columns.append([pad(cell, most - width + len(cell)) for cell, width in cells])
+    for number, row in enumerate(zip(*columns, strict=True)):
+        yield Styled("  ".join(row).rstrip(), "" if number else BOLD)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)

@@ -4,29 +4,24 @@ import shlex
 from collections.abc import Iterator
 from typing import Any
 
-from rich.console import RenderableType
-from rich.text import Text
-
 from kvsim.config.calibration import Calibration
-from kvsim.errors import printable
-from kvsim.reports.console import rows_table, show, warnings
+from kvsim.reports.console import BOLD, Part, Styled, show, warnings
 from kvsim.results.display import Rows
 from kvsim.units import format_bytes, format_seconds
 
 
-def live_parts(summary: dict[str, Any]) -> Iterator[RenderableType]:
+def live_parts(summary: dict[str, Any]) -> Iterator[Part]:
     live = summary["live"]
     names = ", ".join(n if n == "CPU" else f"{n} ({d})" for d, n in live["devices"].items())
-    yield Text(f"Real tensors on {names}", "bold") + Text(
+    checked = (
         f": {format_bytes(summary['verified_bytes'])} reloaded bit for bit, "
-        f"{summary['corrupt_blocks']:,} corrupt blocks",
-        "not bold",
+        f"{summary['corrupt_blocks']:,} corrupt blocks"
     )
+    yield Styled(f"Real tensors on {names}", BOLD, checked)
     for name, tier in live["tiers"].items():
         if "path" in tier:
-            yield printable(f"{name}: {tier['path']}, {tier['file_system']} on {tier['device']}")
-    for rows in live_rows(live):
-        yield rows_table(rows)
+            yield f"{name}: {tier['path']}, {tier['file_system']} on {tier['device']}"
+    yield from live_rows(live)
 
 
 def live_rows(live: dict[str, Any]) -> list[Rows]:
@@ -73,8 +68,7 @@ def print_calibration(calibration: Calibration, path: str) -> None:
             f"to prefill 2,048 tokens, then {format_seconds(step.step_s(1, 1, 2048, 0))} a token"
         )
     options = " ".join(f"--set {key}={shlex.quote(path)}" for key in keys)
-    show([*map(printable, lines), *warnings(calibration.notes), ""])
-    print(printable(f"Saved. Use it with: kvsim run {options}"))
+    show([*lines, *warnings(calibration.notes), "", f"Saved. Use it with: kvsim run {options}"])
 
 
 def _rate(bytes_per_s: float) -> str:

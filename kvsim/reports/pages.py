@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from kvsim.audits.result import load_audit
+from kvsim.audits import result as audits
 from kvsim.errors import InputError
-from kvsim.plans.result import load_plan
+from kvsim.plans import result as plans
 from kvsim.reports.audit_page import audit_page
 from kvsim.reports.page import render
 from kvsim.reports.plan_page import plan_page
@@ -24,10 +24,10 @@ def report(
     if out is not None and Path(out).expanduser().exists() and not overwrite:
         raise InputError(f"{out} exists; choose another --out, or add --overwrite")
     path = Path(out or Path(folder, "report.html")).expanduser()
-    if Path(folder, "audit.json").expanduser().exists():
-        page = audit_page(load_audit(folder))
-    elif Path(folder, "plan.json").expanduser().exists():
-        page = plan_page(load_plan(folder))
+    if Path(folder, audits.SUMMARY_NAME).expanduser().exists():
+        page = audit_page(audits.load_audit(folder))
+    elif Path(folder, plans.SUMMARY_NAME).expanduser().exists():
+        page = plan_page(plans.load_plan(folder))
     else:
         page = results_page(load(folder))
     write_bytes(path, render(page).encode())

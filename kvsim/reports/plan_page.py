@@ -18,6 +18,6 @@ def plan_page(plan: Plan) -> Page:
         sections.insert(
             0, Section("Set-ups", prices, [plan_pictures.frontier(plan)], [plan.choice_rows()])
         )
-    subject = f"{': '.join(display.trace_line(summary))}. {display.fleet_line(summary['config'])}."
+    subject = display.subject_line(summary)
     footer = f"{display.basis_line(summary)} kvsim {summary['kvsim_version']}."
     return Page(subject, plan.findings(), plan.notes(), sections, summary["config"], footer)

@@ -19,12 +19,11 @@ def results_page(tables: Tables) -> Page:
         raise InputError(f"{tables.folder.path} has no result yet: {tables.summaries[0]['error']}")
     number = max(done, key=lambda n: tables.summaries[n]["hit_rate"])
     run, point = tables.point(number), tables.manifest.points[number]
-    summary, trace = run.summary, ": ".join(display.trace_line(run.summary))
+    summary, subject = run.summary, display.subject_line(run.summary)
     footer = (
         f"{display.basis_line(summary)} kvsim {summary['kvsim_version']}, seed "
         f"{point.config['seed']}, trace SHA-256 {point.trace_hash[:16]}."
     )
-    subject = f"{trace}. {display.fleet_line(point.config)}."
     if not tables.axes:
         sections = list(_run_sections(run))
         return Page(

@@ -3,10 +3,7 @@
 import shlex
 from typing import Any
 
-from rich.text import Text
-
-from kvsim.errors import printable
-from kvsim.reports.console import rows_table, show, warnings
+from kvsim.reports.console import BOLD, DIM, Styled, show, warnings
 from kvsim.reports.findings import real_axes, sweep_findings, sweep_notes
 from kvsim.results.display import Rows, basis_line, format_metric, point_rows
 from kvsim.results.tables import Tables
@@ -22,7 +19,7 @@ def print_list(points: list[dict[str, Any]]) -> None:
     ]
     errors = [f"Point {n}: {point['error']}" for n, point in enumerate(points) if point["error"]]
     count = f"{len(points):,} points, of which {len(points) - len(errors):,} can run."
-    show([rows_table([["Point", *axes, ""], *rows]), "", *warnings(errors), count])
+    show([[["Point", *axes, ""], *rows], "", *warnings(errors), count])
 
 
 def print_sweep(tables: Tables) -> None:
@@ -31,15 +28,15 @@ def print_sweep(tables: Tables) -> None:
     bases = {basis_line(summary): None for summary in tables.summaries if "error" not in summary}
     show(
         [
-            rows_table(rows[: _MOST_ROWS + 1]),
+            rows[: _MOST_ROWS + 1],
             *[f"... and {more:,} more"] * (more > 0),
             "",
-            *(Text(printable(finding), "bold") for finding in sweep_findings(tables)),
+            *(Styled(finding, BOLD) for finding in sweep_findings(tables)),
             *warnings(sweep_notes(tables)),
-            *(Text(printable(basis), "dim") for basis in bases),
+            *(Styled(basis, DIM) for basis in bases),
+            f"For pictures: kvsim report {shlex.quote(str(tables.folder.path))}",
         ]
     )
-    print(printable(f"For pictures: kvsim report {shlex.quote(str(tables.folder.path))}"))
 
 
 def sweep_rows(tables: Tables) -> Rows:

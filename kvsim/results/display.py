@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from html import escape
 from math import inf
 from typing import Any
 
@@ -44,6 +43,17 @@ def fleet_line(config: dict[str, Any]) -> str:
         f"{workers} of {config['gpus_per_worker']} x {config['gpu']}, {config['model']}, "
         f"{config['router']['name']} router, {config['rules']['name']} rules"
     )
+
+
+def subject_line(summary: dict[str, Any]) -> str:
+    return f"{': '.join(trace_line(summary))}. {fleet_line(summary['config'])}."
+
+
+def usage_line(summary: dict[str, Any]) -> str:
+    read, written, plain = (
+        format_count(summary[f"{name}_tokens"]) for name in ("cache_read", "cache_write", "input")
+    )
+    return f"{read} tokens read, {written} written, {plain} plain input"
 
 
 def hardware_line(summary: dict[str, Any]) -> str:
@@ -133,19 +143,28 @@ def format_metric(name: str, value: float | None) -> str:
 
 def table_html(rows: Rows) -> str:
     def line(tag: str, cells: Iterable[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+        return "<tr>" + "".join(_element(tag, cell) for cell in cells) + "</tr>"
 
     body = "".join(line("td", row) for row in rows[1:])
     return f"<table><thead>{line('th', rows[0])}</thead><tbody>{body}</tbody></table>" * bool(body)
 
 
+def summary_html(headline: str, subject: str, tables: Iterable[Rows], notes: Iterable[str]) -> str:
+    heading = f"<p>{_element('b', headline)}<br>{_element('span', subject)}</p>"
+    remarks = (f"<p>{_element('i', note)}</p>" for note in notes)
+    return "".join([heading, *map(table_html, tables), *remarks])
+
+
+def _element(tag: str, text: str) -> str:
+    from html import escape
+
+    return f"<{tag}>{escape(text)}</{tag}>"
+
+
 def run_html(summary: dict[str, Any]) -> str:
-    heading = escape(f"{': '.join(trace_line(summary))}. {fleet_line(summary['config'])}.")
-    tables = (table_html(rows(summary)) for rows in (tier_rows, miss_rows, latency_rows))
-    notes = (f"<p><i>{escape(note)}</i></p>" for note in (*summary["notes"], basis_line(summary)))
-    return "".join(
-        [f"<p><b>Hit rate {summary['hit_rate']:.1%}</b><br>{heading}</p>", *tables, *notes]
-    )
+    tables = (rows(summary) for rows in (tier_rows, miss_rows, latency_rows))
+    notes = (*summary["notes"], basis_line(summary))
+    return summary_html(f"Hit rate {summary['hit_rate']:.1%}", subject_line(summary), tables, notes)
 
 
 def points_html(axes: Sequence[str], columns: Columns) -> str:
