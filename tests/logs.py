@@ -29,6 +29,19 @@ def exchange(time_s, system, *messages, row=None, **body):
     return {"timestamp": iso(time_s), "request": request, **(row or {})}
 
 
+def rollout(*turns, model="gpt-5.4"):
+    """Codex's. Each turn is (time, what it follows, prompt, read), and reasons."""
+    lines = [{"timestamp": iso(0), "type": "turn_context", "payload": {"model": model}}]
+    for time_s, kind, prompt, read in turns:
+        usage = {"input_tokens": prompt, "cached_input_tokens": read, "reasoning_output_tokens": 9}
+        for payload in (
+            {"type": kind},
+            {"type": "token_count", "info": {"last_token_usage": usage}},
+        ):
+            lines.append({"timestamp": iso(time_s), "type": "event_msg", "payload": payload})
+    return lines
+
+
 def transcript(*turns, session="s", model=SONNET, ttl="5m", **fields):
     """Each turn is (time, written, read), and follows a tool result."""
     lines, parent = [], None

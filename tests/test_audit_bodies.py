@@ -117,6 +117,8 @@ def test_one_changed_word_is_named_with_the_breakpoint_that_saves_most(audit):
             "tools[1]: its JSON keys",
         ),
         ({"tool_choice": {"type": "any"}}, "tool_choice: this parameter"),
+        ({"output_config": {"format": {"type": "json_schema"}}}, "output_format: this parameter"),
+        ({"system": f"Now: March 3 9:01 pm. User u7. {SYSTEM}"}, "system[0]: a timestamp"),
         ({"thinking": {"type": "enabled", "budget_tokens": 2000}}, "thinking: this parameter"),
     ],
 )
@@ -168,6 +170,43 @@ def test_what_the_api_would_refuse_is_flagged(audit, ttls, body, fault):
     assert summary["requests"] == 1 and re.search(f":2: .*{fault}", summary["rejected"][0])
 
 
+def test_deferred_tools_and_web_search_leave_the_tools_cached(audit):
+    tool = {"name": "a", "description": SYSTEM, "cache_control": {"type": "ephemeral"}}
+    others = [[], [{"name": "b", "defer_loading": True}], [{"type": "web_search_20250305"}]]
+    rows = [exchange(9 * n, "Be brief", "Hi", tools=[*t, tool]) for n, t in enumerate(others)]
+    assert [read > 3000 for read in reads(audit(rows))] == [False, True, True]
+
+
+def test_only_bedrocks_older_models_refuse_automatic_caching(audit):
+    rows = [
+        exchange(0, SYSTEM, "Hi", model=f"anthropic.claude-{name}", cache_control={"ttl": "5m"})
+        for name in ("opus-4-7", "opus-4-6-v1")
+    ]
+    (fault,) = audit(rows).summary["rejected"]
+    assert ":2: Bedrock has no automatic caching" in fault
+
+
+def test_workspaces_share_a_cache_where_the_model_is_bedrocks(audit):
+    model = "us.anthropic.claude-sonnet-4-6"
+    rows = [
+        exchange(t, [text(SYSTEM, "5m")], "Hi", model=model, row={"workspace": t}) for t in (1, 9)
+    ]
+    assert reads(audit(rows)) == [0, 3000]
+
+
+def test_a_gateways_usage_keeps_its_writes_for_an_hour(audit):
+    usage = {"prompt_tokens": 3010, "cache_creation_input_tokens": 3000}
+    usage["cache_creation"] = {"ephemeral_1h_input_tokens": 3000}
+    summary = audit([exchange(0, [text(SYSTEM, "1h")], "Hi", row={"usage": usage})]).summary
+    assert (summary["input_tokens"], summary["write_tokens_by_ttl"]["1h"]) == (10, 3000)
+
+
+def test_keys_of_the_users_own_do_not_change_the_format(audit):
+    tool = {"name": "a", "input_schema": dict.fromkeys(["input_length", "parentUuid"], 1)}
+    row = {"sessionId": "s"} | exchange(0, SYSTEM, "Hi", tools=[tool])
+    assert audit([row]).summary["formats"] == ["request bodies"]
+
+
 def test_pings_stop_after_the_usual_gap_and_are_not_worth_a_twelfth(audit):
     def pings(gap_s):
         return option(
@@ -198,10 +237,51 @@ def chat(time_s, model, content):
     }
 
 
-def test_openai_matches_inside_a_message_and_is_offered_retention(audit):
-    result = audit([chat(t, "gpt-4.1", f"{SYSTEM}{words(300, t)}") for t in (1, 60, 1200)])
-    assert reads(result) == [0, 2944, 0]
-    assert result.summary["recommendation"]["setting"] == 'Set prompt_cache_retention: "24h".'
+@pytest.mark.parametrize(
+    ("model", "platform", "late_read", "offered"),
+    [
+        ("gpt-4.1", "azure", 0, True),
+        ("gpt-4.1", "auto", 2944, False),
+        ("gpt-4o", "azure", 0, False),
+        ("gpt-5.5", "azure", 2048, False),
+    ],
+)
+def test_openai_retains_by_model_and_platform(audit, model, platform, late_read, offered):
+    rows = [chat(t, model, f"{SYSTEM}{words(300, t)}") for t in (1, 60, 1200)]
+    result = audit(rows, platform=platform)
+    assert reads(result) == [0, late_read or 2944, late_read]
+    assert ("prompt_cache_retention" in str(result.summary["recommendation"])) == offered
+
+
+@pytest.mark.parametrize(
+    ("model", "context", "stripped"),
+    [("gpt-5.4", None, True), ("gpt-5.4", "all_turns", False), ("gpt-5.6", None, False)],
+)
+def test_a_user_turn_strips_older_models_reasoning(audit, model, context, stripped):
+    items = [
+        {"role": "user", "content": SYSTEM},
+        {"type": "reasoning", "content": [], "encrypted_content": words(200)},
+        {"type": "function_call_output", "output": words(2000, 1)},
+        {"role": "user", "content": "Go on"},
+    ]
+    body = {"model": model, "reasoning": {"context": context}}
+    rows = [{"timestamp": 9 * n, "request": body | {"input": items[:n]}} for n in (1, 3, 4)]
+    assert (reads(audit(rows))[-1] < 3100) == stripped
+
+
+def test_a_change_of_reasoning_effort_is_named(audit):
+    rows = [chat(t, "gpt-5.4", SYSTEM) for t in (1, 60)]
+    rows[1]["request"]["reasoning_effort"] = "high"
+    assert audit(rows).summary["misses"][0]["detail"].startswith("reasoning_effort: this parameter")
+
+
+def test_explicit_mode_keeps_the_marker_that_the_request_before_wrote(audit):
+    turns = [{"role": ("user", "assistant")[n % 2], "content": words(1100, n)} for n in range(9)]
+    rows = [
+        {"timestamp": 9 * n, "request": {"model": "gpt-5.6-sol", "messages": turns[:n]}}
+        for n in (1, 3, 5, 7, 9)
+    ]
+    assert "last in the previous request" in option(audit(rows), "explicit")["setting"]
 
 
 def test_explicit_mode_marks_what_requests_share(audit):

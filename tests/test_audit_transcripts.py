@@ -7,7 +7,7 @@ import pytest
 
 import kvsim
 from tests.browser import opened
-from tests.logs import transcript
+from tests.logs import rollout, transcript
 from tests.test_cli import command
 from tests.test_report import assert_legible
 
@@ -105,6 +105,14 @@ def test_compaction_a_switch_and_a_mystery_are_told_apart(write_trace):
     misses = kvsim.audit(write_trace(lines)).misses
     found = list(zip(misses["cause"], misses["tokens"], strict=True))
     assert found == [("unexplained", 50_000), ("model_switch", 51_000), ("compaction", 9000)]
+
+
+@pytest.mark.parametrize(("model", "read"), [("gpt-5.4", 5120), ("gpt-5.6", 6400)])
+def test_in_codex_a_user_turn_strips_older_models_reasoning(write_trace, model, read):
+    turns = [(0, "user_message", 5120, 0), (9, "function_call_output", 6400, 5120)]
+    lines = rollout(*turns, (20, "user_message", 7000, read), model=model)
+    requests = kvsim.audit(write_trace(lines)).requests
+    assert list(requests["simulated_read_tokens"]) == [0, 5120, read]
 
 
 def test_a_request_only_inside_another_line_counts_once(write_trace, tmp_path):

@@ -5,6 +5,7 @@ import pytest
 import kvsim
 from kvsim.pricing import Rates, Usage
 from kvsim.pricing.price_list import PriceList
+from tests.logs import transcript
 from tests.rows import block, row
 
 LIST = PriceList({}, 0, "auto", None)
@@ -56,7 +57,19 @@ def test_platforms_gateways_and_discounts():
     assert price("anthropic/claude-sonnet-4.5") == 3
     assert price("us.anthropic.claude-sonnet-4-5-20250929-v1:0") == 3.3
     assert price("claude-sonnet-4-5", discount=0.5) == 1.5
+    assert price("claude-opus-4@20250514") == 15
     assert LIST.tariff("house-model-7", None) is None
+
+
+def test_a_tier_of_service_has_its_own_list_prices(write_trace):
+    def cost_usd(**tier):
+        lines = transcript((0, 20_000, 0), model="claude-opus-5-6")
+        lines[1]["message"]["usage"] |= tier
+        return kvsim.audit(write_trace(lines)).summary["cost_usd"]
+
+    usual = cost_usd(service_tier="standard")
+    assert cost_usd(service_tier="batch") == pytest.approx(usual / 2)
+    assert cost_usd(service_tier="standard", speed="fast") == pytest.approx(2 * usual)
 
 
 def test_a_run_prices_mixed_ttls_as_the_provider_does(run_rows):

@@ -80,7 +80,7 @@ def _own_transcripts() -> list[str]:
 
 def _trace_log(path: str, block_tokens: int | None) -> Log:
     drafts, notes = read_trace(path, Naming(block_tokens=block_tokens))
-    log = Log("trace", "hashes", dated=False, notes=notes)
+    log = Log("trace", "hashes", notes=notes)
     for r in assemble(path, drafts, Naming()).requests:
         times_s = (r.arrival_s, r.arrival_s + ANSWER_DELAY_S)
         call = Call(
@@ -134,7 +134,7 @@ def _always_hits(reaches: Sequence[Reach]) -> Usage:
 def _circumstances(
     logs: Sequence[Log], summary: dict[str, Any], providers: Providers, prices: PriceList
 ) -> dict[str, Any]:
-    notes = [note.strip() for log in logs for note in log.notes]
+    notes = [note for log in logs for note in log.notes]
     if unpriced := summary["unpriced_models"]:
         names = ", ".join(unpriced).replace("(not named)", "requests that name no model")
         notes.append(

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from kvsim.audits.replay import columns
 from kvsim.logs.call import Log
+from kvsim.logs.times import DATED_FROM_S
 from kvsim.pricing.price_list import PriceList
 from kvsim.pricing.rates import Rates, Usage
 
@@ -19,11 +20,13 @@ class Bill:
     """`rates` has an array for each counter. Calls that are not `priced` have zeros there."""
 
     def __init__(self, log: Log, prices: PriceList) -> None:
-        self.days = [int(c.start_s // 86400) if c.start_s > 1e9 else None for c in log.calls]
-        keys: dict[tuple[str | None, int | None], int] = {}
+        self.days = [
+            int(c.start_s // 86400) if c.start_s > DATED_FROM_S else None for c in log.calls
+        ]
+        keys: dict[tuple[str | None, int | None, str | None], int] = {}
         groups = np.array(
             [
-                keys.setdefault((c.model, day), len(keys))
+                keys.setdefault((c.model, day, c.service), len(keys))
                 for c, day in zip(log.calls, self.days, strict=True)
             ]
         )

@@ -88,7 +88,7 @@ def _difference(old: Sequence[Block], new: Sequence[Block]) -> str | None:
     token = start + (now.end - start) * min(same * PIECE_BYTES, now.size) // now.size
     place = f", from about token {token:,}" * bool(token)
     for how, likeness in now.likenesses.items():
-        if before.likenesses[how] == likeness:
+        if before.likenesses.get(how) == likeness:
             return how + place
     if same or before.ending == now.ending:
         return f"a new version of its text{place}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from math import inf
 
-from kvsim.audits.reach import Providers, Reach, Span, kind_of, usual_ttl_s
+from kvsim.audits.reach import Providers, Reach, Span, kind_of
 from kvsim.cache import stairs
 from kvsim.logs.call import Call
 from kvsim.prefix.tree import Path, SentPrefixes
@@ -73,7 +73,8 @@ def reach_of_prompts(
         assert request
         # Token blocks do not show content blocks, so the look-back cannot be counted.
         counted = not isinstance(request.blocks, int)
-        rules = providers.rules(call.model, prompt.provider if prompt else None, counted)
+        implicit = not place and (not prompt or prompt.automatic)
+        rules = providers.rules(call.model, prompt.provider if prompt else None, counted, implicit)
         automatic = rules.parameters.mechanism == "prefix"
         marks = rules.breakpoints(request)
         if place and not automatic:
@@ -84,7 +85,7 @@ def reach_of_prompts(
             marks and not automatic and rules.parameters.minimum <= call.system_tokens < marks[0][0]
         ):
             marks = [(call.system_tokens, marks[0][1]), *marks]
-        usual_s = (prompt and prompt.retention_s) or usual_ttl_s(rules)
+        usual_s = providers.usual_ttl_s(call, rules)
         hits: list[tuple[int, int]] = []
         spans: list[Span] = []
         if marks and automatic:

@@ -1,6 +1,6 @@
 """The reach of calls whose log has turns and counters, but no prompts."""
 
-from kvsim.audits.reach import Providers, Reach, Span, kind_of, usual_ttl_s
+from kvsim.audits.reach import Providers, Reach, Span, kind_of
 from kvsim.logs.call import Log
 from kvsim.logs.turns import Base, Turn, infer_turns
 
@@ -15,7 +15,9 @@ def reach_of_turns(log: Log, providers: Providers) -> list[Reach]:
         parameters = rules.parameters
         automatic = parameters.mechanism == "prefix"
         step, minimum = parameters.step if automatic else 1, parameters.minimum or 1
-        ttl_s = usual_ttl_s(rules) if automatic or parameters.automatic else turn.ttl_s
+        ttl_s = (
+            providers.usual_ttl_s(call, rules) if automatic or parameters.automatic else turn.ttl_s
+        )
         hits, marks = [], []
         spans: list[Span] = []
         if kept and kept.stored_tokens < minimum:

@@ -11,7 +11,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from kvsim import presets
 from kvsim.logs.call import Call
+from kvsim.request import SHORT_TTL_S
 from kvsim.rules.base import Rules
 from kvsim.rules.book import RuleBook
 
@@ -21,8 +23,8 @@ Span = tuple[int, str, str]
 Kind = Literal["main", "subagent", "fixed", "automatic"]
 """Anthropic's calls choose their TTLs. OpenAI's have one, or store every prefix free of charge."""
 
-# Assumed: OpenAI's classic cache lasts 5 to 10 idle minutes.
-IN_MEMORY_TTL_S = 600.0
+# Assumed: OpenAI's classic cache lasts 5 to 10 idle minutes, and typically 30 with 24h retention.
+IN_MEMORY_TTL_S, RETAINED_S = 600.0, 1800.0
 
 
 class Reach(Struct, gc=False):
@@ -42,32 +44,43 @@ class Providers:
         self._platform = platform
         self._model = model
         self._overrides = overrides
-        self.books: dict[tuple[str, bool, bool], RuleBook] = {}
+        self.books: dict[tuple[object, ...], RuleBook] = {}
         self.rules = cache(self._find)
 
-    def _find(self, model: str | None, provider: str | None = None, counted: bool = True) -> Rules:
+    def _find(
+        self,
+        model: str | None,
+        provider: str | None = None,
+        counted: bool = True,
+        implicit: bool = True,
+    ) -> Rules:
         name = (model or self._model or "claude").lower()
         provider = provider or ("anthropic" if "claude" in name else "openai")
-        bedrock = provider == "anthropic" and (
-            self._platform == "bedrock" or "anthropic.claude" in name
-        )
-        if (key := (provider, bedrock, counted)) not in self.books:
-            overrides: dict[str, object] = {"positions": "blocks"} if bedrock else {}
-            overrides |= {} if counted else {"position_tokens": 10**9}
-            book = RuleBook(provider, 1, self._model, **overrides | self._overrides)
-            self.books[key] = book
+        overrides: dict[str, object] = {} if counted else {"position_tokens": 10**9}
+        if provider == "anthropic" and presets.platform_of(name, self._platform) == "bedrock":
+            overrides["positions"] = "blocks"
+        elif provider == "openai" and not implicit:
+            overrides["lookback"] = 1  # explicit mode looks only at the markers themselves
+        if (key := (provider, *overrides)) not in self.books:
+            self.books[key] = RuleBook(provider, 1, self._model, **overrides | self._overrides)
         return self.books[key][model]
+
+    def usual_ttl_s(self, call: Call, rules: Rules) -> float:
+        """For a breakpoint that names none."""
+        if rules.parameters.breakpoint_ttl != inf:
+            return rules.parameters.breakpoint_ttl
+        if rules.parameters.mechanism != "prefix":
+            return SHORT_TTL_S
+        usual = "24h" if self.may_retain(call) and self._platform != "azure" else "in_memory"
+        asked = call.prompt and call.prompt.retention
+        always = presets.model_is("always_retains", call.model or self._model)
+        return RETAINED_S if always or (asked or usual) == "24h" else IN_MEMORY_TTL_S
+
+    def may_retain(self, call: Call) -> bool:
+        return presets.model_is("may_retain", call.model or self._model)
 
 
 def kind_of(call: Call, rules: Rules) -> Kind:
     if rules.parameters.mechanism == "prefix":
         return "automatic"
     return "fixed" if rules.parameters.automatic else "subagent" if call.subagent else "main"
-
-
-def usual_ttl_s(rules: Rules) -> float:
-    """For a breakpoint that names none."""
-    parameters = rules.parameters
-    if parameters.breakpoint_ttl != inf:
-        return parameters.breakpoint_ttl
-    return IN_MEMORY_TTL_S if parameters.mechanism == "prefix" else 300.0

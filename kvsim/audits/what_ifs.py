@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 from msgspec import Struct
 
 from kvsim.audits.bill import Bill
 from kvsim.audits.misses import Miss
 from kvsim.audits.pings import ALL_5M, PING_EVERY_S, best_pings, hindsight_usd
 from kvsim.audits.placement import best_places
-from kvsim.audits.reach import Providers
+from kvsim.audits.reach import RETAINED_S, Providers
 from kvsim.audits.replay import IN_FLIGHT, Policy, Replayer
-from kvsim.logs.call import RETAINED_S, Log
+from kvsim.logs.call import Log
 from kvsim.units import format_seconds
 
 # How each is set. A client that is not listed sends requests of the user's own making.
@@ -87,8 +88,16 @@ def _costs(
     warmed = replayer.run(Policy(warmed=waited))
     extra_usd = sum(tokens * bill.rates.read[i] for i, tokens in warmed.early_tokens.items()) / 1e6
     yield "warm before a fan-out", bill.input_cost(warmed.usage) + float(extra_usd), None
-    if "automatic" in kinds:
-        yield "24h retention", with_ttls(("automatic", RETAINED_S, RETAINED_S)), None
+    short = [
+        r.kind == "automatic"
+        and providers.may_retain(r.call)
+        and any(ttl_s < RETAINED_S for _, _, ttl_s in r.marks)
+        for r in reaches
+    ]
+    if any(short):
+        retained = replayer.run(Policy((("automatic", RETAINED_S, RETAINED_S),))).usage
+        costs_usd = np.where(short, *map(bill.rates.input_cost, (retained, now.usage)))
+        yield "24h retention", float(costs_usd.sum()), None
     if log.shows == "bodies" and kinds != {"automatic"}:
         places, usd = best_places(reaches, providers, bill)
         where = " and ".join(places) or "no block"

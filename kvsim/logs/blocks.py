@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
+from msgspec.json import encode
 from xxhash import xxh3_64_intdigest as short_hash
 
 from kvsim.prefix.hashing import digest
@@ -14,13 +15,16 @@ PIECE_BYTES = 128  # how closely a change is placed within a block
 _PART_BYTES = 512  # how closely a match is, where the provider matches inside blocks
 _BYTES_PER_TOKEN = 4
 
-_TIMES = re.compile(
-    rb"(?i)\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?"
-    rb"|\b1\d{9}(?:\d{3}|\.\d+)?\b"
-    rb"|\b(?:mon|tues|wednes|thurs|fri|satur|sun)day\b"
-    rb"|\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]* \d\d?\b"
+# Each pattern starts with one of a few characters, which keeps its search fast and linear.
+_NAMED_DAYS = re.compile(
+    rb"Monday|Tuesday|Wednesday|Thursday|Friday|Saturday|Sunday|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug"
+    rb"|Sep|Oct|Nov|Dec"
 )
-_IDS = re.compile(rb"[\w-]*\d[\w-]*")
+_TIMES = re.compile(
+    rb"[\d\0](?:(?<=\0)(?:[a-z]{0,6} \d\d?\b)?|\d{0,3}[-/.]\d\d?[-/.]\d{1,4}"
+    rb"|\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[apAP][mM])?|(?<=\b1)\d{9}(?:\d{3}|\.\d+)?\b)"
+)
+_FROM_A_DIGIT = re.compile(rb"\d[\w-]*")
 
 
 class Piece(Struct, frozen=True, gc=False):
@@ -29,9 +33,10 @@ class Piece(Struct, frozen=True, gc=False):
     label: str  # where it is in the body
     kind: Kind
     content: bytes
-    sorted_content: bytes | None = None  # with its JSON keys in order, if it has any
+    value: object = None  # what `content` is the JSON of, unless it is plain text
     size: int | None = None  # in bytes of text, where that is not its length; 0 for a parameter
     ttl_s: float | None = None  # of its breakpoint
+    markable: bool = True
 
 
 class Block(Struct, gc=False, eq=False):
@@ -62,7 +67,7 @@ class Prompt(Struct, gc=False):
     marks: list[tuple[Block, float]]
     provider: str
     automatic: bool  # whether the provider adds a breakpoint of its own
-    retention_s: float | None = None
+    retention: str | None = None  # as it asked OpenAI for
     ends: dict[bytes, int] = {}  # the whole tree's, once estimated
 
 
@@ -117,16 +122,22 @@ def _new_block(parent: Block | None, piece: Piece, name: bytes, tip: bytes | Non
     pieces = array(
         "Q", (short_hash(text[i : i + PIECE_BYTES]) for i in range(0, size, PIECE_BYTES))
     )
-    likenesses = {}
-    if size:
-        timeless = _TIMES.sub(b"", text)
-        likenesses = {
-            "its JSON keys are in another order": short_hash(piece.sorted_content or text),
-            "only whitespace differs": short_hash(b"".join(text.split())),
-            "a timestamp differs": short_hash(timeless),
-            "an id or number differs": short_hash(_IDS.sub(b"", timeless)),
-        }
+    likenesses = _likenesses(piece) if piece.size is None else {}
     ending = short_hash(text[-PIECE_BYTES:])
     return Block(
         parent, piece.label, piece.kind, name, digest(text), size, parts, pieces, ending, likenesses
     )
+
+
+def _likenesses(piece: Piece) -> dict[str, int]:
+    text = piece.content
+    timeless = _TIMES.sub(b"", _NAMED_DAYS.sub(b"\0", text))
+    # A word with a digit in it loses its end, and then, backwards, its start.
+    idless = _FROM_A_DIGIT.sub(b"", _FROM_A_DIGIT.sub(b"0", timeless)[::-1])
+    ordered = text if piece.value is None else encode(piece.value, order="sorted")
+    return {
+        "its JSON keys are in another order": short_hash(ordered),
+        "only whitespace differs": short_hash(text.translate(None, b" \t\r\n")),
+        "a timestamp differs": short_hash(timeless),
+        "an id or number differs": short_hash(idless),
+    }

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
+from kvsim import presets
 from kvsim.pricing.rates import Usage
 from kvsim.request import Request
 
@@ -13,8 +14,7 @@ if TYPE_CHECKING:
 
 # Assumed, where a log does not say: how long a reply takes to begin.
 ANSWER_DELAY_S = 2.0
-# What OpenAI's 24h retention typically lasts. 24 hours is only its ceiling.
-RETAINED_S = 1800.0
+_MOST_UNREADABLE = 100_000
 
 Event = Literal["tool", "user", "interruption", "compaction"]
 
@@ -32,6 +32,7 @@ class Call(Struct, gc=False, eq=False):
     workspace: str | None = None
     subagent: bool = False
     requests: int = 1  # more in a row of totals
+    service: str | None = None  # its tier, which may have its own prices: "batch", "fast", ...
     # Where the log has no prompts: the call that this one follows, and what came between.
     previous: "Call | None" = None
     event: Event = "tool"
@@ -53,10 +54,17 @@ class Log(Struct):
     name: str
     shows: Literal["turns", "counters", "bodies", "hashes", "sizes", "totals"]
     calls: list[Call] = []
-    dated: bool = True  # whether times count from 1970
     notes: list[str] = []
     unreadable: list[str] = []  # each such line's place and fault
     rejected: list[str] = []  # requests that the API would refuse
+
+    def skip(self, path: str, line: int, fault: str) -> None:
+        self.unreadable.append(f"{path}:{line}: {fault}")
+        if len(self.unreadable) > _MOST_UNREADABLE:
+            raise ValueError(
+                f"over {_MOST_UNREADABLE:,} lines cannot be read, the first being "
+                f"{self.unreadable[0]}; correct or remove them"
+            )
 
 
 class Options(Struct, frozen=True):
@@ -66,3 +74,8 @@ class Options(Struct, frozen=True):
     columns: dict[str, str] = {}
     input_includes_cached: bool | None = None
     day_first: bool | None = None
+
+    def cache_owner(self, workspace: str | None, model: str | None) -> str | None:
+        """The workspace, except where the whole organisation shares a cache."""
+        shared = workspace and presets.platform_of(model, self.platform) in ("bedrock", "vertex")
+        return None if shared else workspace

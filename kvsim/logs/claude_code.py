@@ -1,15 +1,16 @@
 """Claude Code's transcripts. They have counters and the order of turns, but no system prompt."""
 
 from contextlib import suppress
-from datetime import datetime
-from typing import IO
+from functools import partial
+from io import BufferedReader
 
 from msgspec import Raw, Struct, structs
 from msgspec.json import Decoder, decode
 
 from kvsim.logs.call import ANSWER_DELAY_S, Call, Event, Log, Options
 from kvsim.logs.counters import AnthropicUsage
-from kvsim.logs.lines import decoded_lines
+from kvsim.logs.lines import read_lines
+from kvsim.logs.times import epoch_s
 
 _LONGEST_WAIT_S = 600.0  # for a reply; a request that seems older was sent again later
 
@@ -42,7 +43,7 @@ class _Line(Struct, rename="camel", gc=False):
     uuid: str | None = None
     parent_uuid: str | None = None
     logical_parent_uuid: str | None = None
-    timestamp: datetime | None = None
+    timestamp: str | float | None = None
     session_id: str | None = None
     version: str | None = None
     is_sidechain: bool | None = None
@@ -77,10 +78,14 @@ class ClaudeCodeReader:
         self._results: list[Call] = []
         self._decode = Decoder(_Line, strict=False).decode
 
-    def read(self, path: str, file: IO[bytes]) -> None:
-        contexts: dict[str | None, _Context] = {}
-        for number, line in decoded_lines(path, file, self._decode, self.log.unreadable):
-            context = contexts.get(line.parent_uuid or line.logical_parent_uuid, _ROOT)
+    def read(self, path: str, file: BufferedReader) -> None:
+        read_lines(path, file, self.log, self._decode, partial(self._add, path, {}))
+
+    def _add(
+        self, path: str, contexts: dict[str | None, _Context], number: int, line: _Line
+    ) -> None:
+        context = contexts.get(line.parent_uuid or line.logical_parent_uuid, _ROOT)
+        try:
             if line.type == "assistant":
                 context = self._reply(path, number, line, context)
             elif line.type == "user":
@@ -91,6 +96,7 @@ class ClaudeCodeReader:
                 context = _Context(context.call, context.input_s, "compaction")
             elif isinstance(line.data, _Nested) and line.data.message:
                 self._add_progress(path, number, line, line.data)
+        finally:  # a bad line does not cut its conversation in two
             if line.uuid:
                 contexts[line.uuid] = context
 
@@ -115,21 +121,19 @@ class ClaudeCodeReader:
         message = line.message
         if not isinstance(message, _Message) or not message.usage or message.model == "<synthetic>":
             return context
-        if line.timestamp is None:
-            self.log.unreadable.append(f"{path}:{number}: a reply without a timestamp")
-            return context
         call = self._calls.get(name := message.id or line.uuid or f"{path}:{number}")
         if call is None:
-            usage, answer_s = message.usage.counters(), line.timestamp.timestamp()
+            usage, answer_s = message.usage.counters(), epoch_s(line.timestamp)
             start_s = context.input_s or 0.0
             if not answer_s - _LONGEST_WAIT_S <= start_s <= answer_s:
-                start_s = answer_s - ANSWER_DELAY_S
+                start_s = max(0.0, answer_s - ANSWER_DELAY_S)
             # The line is written when its first block is complete, which is long after it began.
             answer_s = min(answer_s, start_s + ANSWER_DELAY_S)
             call = self._calls[name] = Call(
                 path, number, message.model, line.session_id, start_s, answer_s, usage.prompt,
-                usage.output, usage, None, bool(line.is_sidechain), 1, context.call, context.event,
-                context.blocks, context.positions, False, line.version or "",
+                usage.output, usage, None, bool(line.is_sidechain), 1, message.usage.service,
+                context.call, context.event, context.blocks, context.positions, False,
+                line.version or "",
             )  # fmt: skip
         elif (message.usage.output_tokens or 0) > call.output_tokens:
             assert call.usage and message.usage.output_tokens
@@ -137,6 +141,9 @@ class ClaudeCodeReader:
             call.usage = structs.replace(call.usage, output=call.output_tokens)
         if context.call is not call:
             context = _Context(call)
+        call.service = (
+            message.usage.service if message.usage.speed else call.service
+        )  # on its last line
         for block in message.content if isinstance(message.content, list) else ():
             call.thinks = call.thinks or block.type.endswith("thinking")
             context = _with_block(context, block.type, context.input_s, context.event)
@@ -146,14 +153,14 @@ class ClaudeCodeReader:
         with suppress(ValueError):
             if (line := self._decode(data.message)).type == "assistant":
                 line.session_id, line.is_sidechain = outer.session_id, True
-                line.timestamp = line.timestamp or outer.timestamp
+                line.timestamp = epoch_s(line.timestamp or outer.timestamp)
                 self._progress.append((path, number, line, bytes(data.agent_id)))
 
     def _add_result(self, path: str, number: int, outer: _Line, result: _Nested) -> None:
         with suppress(ValueError):
             usage = decode(result.usage, type=AnthropicUsage).counters()
-            if outer.timestamp and usage.prompt:
-                time_s = outer.timestamp.timestamp()
+            if usage.prompt:
+                time_s = epoch_s(outer.timestamp)
                 sizes = (usage.prompt, usage.output, usage)
                 self._results.append(
                     Call(
@@ -164,7 +171,7 @@ class ClaudeCodeReader:
 
 def _after_input(line: _Line, context: _Context) -> _Context:
     content = line.message.content if isinstance(line.message, _Message) else None
-    input_s = line.timestamp.timestamp() if line.timestamp else context.input_s
+    input_s = epoch_s(line.timestamp) if line.timestamp else context.input_s
     for kind in [block.type for block in content] if isinstance(content, list) else ["text"]:
         event = context.event
         if event == "tool" and kind != "tool_result" and not line.is_meta:

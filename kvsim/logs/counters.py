@@ -19,6 +19,12 @@ class AnthropicUsage(Struct, gc=False):
     cache_creation_input_tokens: Count = None
     cache_read_input_tokens: Count = None
     cache_creation: _ByTtl | None = None
+    service_tier: str | None = None
+    speed: str | None = None
+
+    @property
+    def service(self) -> str | None:
+        return "fast" if self.speed == "fast" else self.service_tier
 
     def counters(self) -> Usage:
         """Old logs do not split writes by TTL. Theirs were for 5 minutes."""
@@ -46,8 +52,14 @@ class AnyUsage(AnthropicUsage, gc=False):
         details = self.prompt_tokens_details or self.input_tokens_details
         if details is None and self.prompt_tokens is None:
             return super().counters()
-        details = details or _Details()
-        read = details.cached_tokens or self.cache_read_input_tokens or 0
-        written = details.cache_write_tokens or self.cache_creation_input_tokens or 0
-        plain = max(0, (self.prompt_tokens or self.input_tokens or 0) - read - written)
-        return Usage(plain, written, 0, read, self.completion_tokens or self.output_tokens or 0)
+        details, own = details or _Details(), super().counters()  # gateways give both kinds
+        written = details.cache_write_tokens or self.cache_creation_input_tokens
+        total, output = self.prompt_tokens or own.input, self.completion_tokens or own.output
+        return from_total(total, details.cached_tokens or own.read, written, output, own.written_1h)
+
+
+def from_total(prompt: Count, read: Count, written: Count, output: Count, for_1h: int = 0) -> Usage:
+    """From a prompt's size, which includes the reads and writes."""
+    read, written = read or 0, max(written or 0, for_1h)
+    plain = max(0, (prompt or 0) - read - written)
+    return Usage(plain, written - for_1h, for_1h, read, output or 0)

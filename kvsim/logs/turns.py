@@ -5,7 +5,6 @@ its first request read, which is the only sign of a prefix that was warm before 
 """
 
 from collections.abc import Iterator
-from functools import cache
 
 from msgspec import Struct
 
@@ -36,15 +35,14 @@ class Turn(Struct, gc=False, eq=False):
     positions: int = 0
     warm_tokens: int = 0  # for a first turn: what it found in the cache
     loss: tuple[str, str] | None = None  # (cause, detail), if it does not keep the turn before
-    opening: "Turn | None" = None  # of this tool loop, once the loop has thinking in it
-    loop_start: "Turn | None" = None
+    # The first turn of this tool loop that thought, and the blocks and positions since.
+    opening: "tuple[Turn, int, int] | None" = None
 
 
 def infer_turns(log: Log) -> list[Turn]:
     """A turn for each call, in the same order."""
     turns: dict[Call, Turn] = {}
     bases: dict[tuple[object, ...], Base] = {}
-    strips = cache(presets.strips_thinking)
     for call, ttl_s in zip(log.calls, _ttls_s(log.calls), strict=True):
         assert call.usage
         previous = turns.get(call.previous) if call.previous else None
@@ -62,7 +60,7 @@ def infer_turns(log: Log) -> list[Turn]:
             if call.model != previous.call.model:
                 fresh = Base(previous.base.tokens, previous.base.outside, call.start_s)
                 turn.base = bases.setdefault(family, fresh)
-            _follow(turn, previous, strips(call.model or ""))
+            _follow(turn, previous)
         turn.base.last_use_s = call.start_s
         turns[call] = turn
     return list(turns.values())
@@ -104,29 +102,26 @@ def _first_base(call: Call, known: Base | None, ttl_s: float, has_system: bool) 
     )
 
 
-def _follow(turn: Turn, previous: Turn, strips_thinking: bool) -> None:
+def _follow(turn: Turn, previous: Turn) -> None:
     """Decide whether a turn keeps the one before it."""
     call, before = turn.call, previous.call
-    loop_start = previous.loop_start or previous
-    if call.event == "tool":
-        turn.loop_start = loop_start
-        turn.opening = previous.opening or (loop_start if before.thinks else None)
     if call.event == "compaction":
         turn.kept, turn.loss = None, ("compaction", "")
     elif call.model != before.model:
         turn.kept, turn.loss = None, ("model_switch", f"from {before.model}")
     elif call.event == "interruption":
         turn.kept, turn.loss = None, ("unexplained", "after an interrupted tool call")
-    elif call.event == "user" and strips_thinking and previous.opening:
-        turn.kept = previous.opening
+    elif (
+        call.event == "user"
+        and previous.opening
+        and presets.model_is("strips_thinking", call.model)
+    ):
+        turn.kept, blocks, positions = previous.opening
+        turn.blocks, turn.positions = turn.blocks + blocks, turn.positions + positions
         turn.loss = ("prefix_changed", "a new user turn strips the earlier thinking blocks")
-        step: Turn | None = previous
-        while step and step is not turn.kept:
-            turn.blocks += step.blocks
-            turn.positions += step.positions
-            step = step.kept
     elif turn.stored_tokens < previous.stored_tokens:
-        turn.kept, turn.loss = (
-            None,
-            ("prefix_changed", "the prompt shrank, so its history was edited"),
-        )
+        turn.kept = None
+        turn.loss = ("prefix_changed", "the prompt shrank, so its history was edited")
+    elif call.event == "tool" and (previous.opening or before.thinks):
+        first, blocks, positions = previous.opening or (previous, 0, 0)
+        turn.opening = (first, blocks + turn.blocks, positions + turn.positions)

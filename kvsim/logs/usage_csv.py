@@ -2,123 +2,55 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterator
-from itertools import islice
-from typing import IO
+from operator import itemgetter
+
+from msgspec.structs import replace
 
 from kvsim.logs.call import Call, Log, Options
 from kvsim.logs.cells import day_comes_first, read_count, read_time
+from kvsim.logs.csv_header import CACHED, Header, bare, find_header
+from kvsim.logs.lines import bounded_lines
+from kvsim.logs.times import DATED_FROM_S
 from kvsim.pricing.rates import Usage
 
-# Each field's usual headers, in lower case without punctuation or the word "tokens".
-HEADERS = {
-    "timestamp": "timestamp time starttime createdat created datetime requesttime "
-    "date day usagedateutc",
-    "input": "uncachedinput inputnocache input prompt context",
-    "output": "output completion generated",
-    "read": "cachereadinput cacheread inputcacheread cachedinput inputcached cached cachedprompt",
-    "written": "cachecreationinput cachecreation cachewrite cachewriteinput inputcachewrite",
-    "written_5m": "ephemeral5minput cachecreationephemeral5minput cachewrite5m inputcachewrite5m",
-    "written_1h": "ephemeral1hinput cachecreationephemeral1hinput cachewrite1h inputcachewrite1h",
-    "model": "model modelname modelversion modelid",
-    "session": "session sessionid conversation conversationid threadid",
-    "workspace": "workspace workspaceid",
-    "requests": "requests requestcount numrequests nummodelrequests",
-}
-_CACHED = {"read", "written", "written_5m", "written_1h"}
-_COUNTS = ("input", "output", "requests", *sorted(_CACHED))
-_TITLE_LINES = 30
-
-
-def _bare(header: str) -> str:
-    return re.sub(r"tokens?|^usage_(?=input|output)|[^a-z0-9]", "", header.strip().lower())
-
-
-def find_header(lines: list[str], options: Options) -> tuple[int, str, dict[str, int]] | None:
-    """The header's line, the separator, and each field's column."""
-    for number, line in enumerate(lines):
-        for separator in ",;\t|":
-            cells = [
-                _bare(cell) for cell in next(csv.reader([line[:9999]], delimiter=separator), [])
-            ]
-            columns = {}
-            for field, usual in HEADERS.items():
-                names = (
-                    [_bare(options.columns[field])] if field in options.columns else usual.split()
-                )
-                for name in [name for name in names if name in cells][:1]:
-                    columns[field] = cells.index(name)
-            if {"timestamp", "input"} <= columns.keys():
-                return number, separator, columns
-    return None
+_COUNTS = ("input", "written", "written_5m", "written_1h", "read", "output", "requests")
+_NAMES = ("model", "session", "workspace")
 
 
 class CsvReader:
     def __init__(self, options: Options) -> None:
-        self.log = Log("usage CSV", "counters")
+        self.log = Log("usage CSV", "sizes")
         self._options = options
+        self._names: dict[str, str] = {}  # so that rows share one copy of each
 
-    def read(self, path: str, file: IO[bytes]) -> None:
-        text = io.TextIOWrapper(file, "utf-8-sig", newline="")
-        found = find_header(list(islice(text, _TITLE_LINES)), self._options)
-        assert found
-        skipped, separator, columns = found
-        if lacking := self._options.columns.keys() - columns.keys():
-            field = min(lacking)
-            raise ValueError(
-                f"no column {self._options.columns[field]!r}; correct csv.columns.{field}"
-            )
-        text.seek(0)
-        reader = csv.reader(islice(text, skipped, None), delimiter=separator)
-        header = next(reader)
-        used = {_bare(header[index]) for index in columns.values()}
-        strange = [
-            h
-            for h in header
-            if "cach" in h.lower() and "token" in h.lower() and _bare(h) not in used
-        ]
-        if strange and not self._options.columns.keys() & _CACHED:
-            raise ValueError(
-                f"what is the column {strange[0]!r}? Set csv.columns.read or csv.columns.written"
-            )
-        try:
-            rows = [
-                (
-                    skipped + reader.line_num,
-                    {f: cells[i].strip() for f, i in columns.items() if i < len(cells)},
-                )
-                for cells in reader
-                if "".join(cells).strip() and cells != header
-            ]
-        except csv.Error as error:
-            raise ValueError(
-                f"line {skipped + reader.line_num}: {error}; correct the row"
-            ) from None
-        parsed = list(self._parse(path, rows))
-        includes = self._includes_cached(header[columns["input"]], header, [c for *_, c in parsed])
-        for line, cells, time_s, counts in parsed:
-            for_5m, for_1h = _written(counts), counts["written_1h"]
-            plain = counts["input"] - includes * (counts["read"] + for_5m + for_1h)
-            if plain < 0:
-                self.log.unreadable.append(f"{path}:{line}: more tokens cached than in the prompt")
-                continue
-            usage = Usage(plain, for_5m, for_1h, counts["read"], counts["output"])
-            model, session, workspace = (
-                cells.get(k) or None for k in ("model", "session", "workspace")
-            )
-            sizes = (usage.prompt, usage.output, usage)
-            call = Call(path, line, model, session, time_s, time_s + 1e-3, *sizes, workspace)
-            call.requests = counts["requests"] if "requests" in columns else 1
-            self.log.calls.append(call)
-        if not columns.keys() & _CACHED:
-            self.log.shows = "sizes"
+    def read(self, path: str, file: io.BufferedReader) -> None:
+        lines = bounded_lines(io.TextIOWrapper(file, "utf-8-sig", newline="").readline)
+        header = find_header(lines, self._options)
+        if header is None:
+            raise ValueError("its header is not on a line of its own; save it as CSV again")
+        header.check(self._options)
+        rows = list(self._rows(path, lines, header))
+        day_first = self._options.day_first
+        if day_first is None:
+            day_first = day_comes_first([time for time, _ in rows])
+        includes = self._includes_cached(header, [call for _, call in rows])
+        for time, call in rows:
+            try:
+                call.start_s = read_time(time, day_first)
+                call.answer_s = call.start_s + 1e-3
+                if includes:
+                    _take_cached_from_input(call)
+                self.log.calls.append(call)
+            except ValueError as error:
+                self.log.skip(path, call.line, str(error))
+        if header.columns.keys() & CACHED:
+            self.log.shows = "counters"
 
     def finish(self) -> Log:
         log, calls = self.log, self.log.calls
-        log.dated = any(call.start_s > 1e9 for call in calls)
-        days_only = log.dated and all(call.start_s % 3600 == 0 for call in calls)
-        if days_only or any(call.requests > 1 for call in calls):
+        on_the_hour = all(c.start_s % 3600 == 0 and c.start_s > DATED_FROM_S for c in calls)
+        if (calls and on_the_hour) or any(call.requests > 1 for call in calls):
             log.shows = "totals"
             log.notes.append(
                 "These rows are totals, so they give the bill alone, at the rates for short "
@@ -133,30 +65,55 @@ class CsvReader:
             self._link(sorted(calls, key=lambda call: call.start_s))
         return log
 
-    def _parse(
-        self, path: str, rows: list[tuple[int, dict[str, str]]]
-    ) -> Iterator[tuple[int, dict[str, str], float, dict[str, int]]]:
-        day_first = self._options.day_first
-        if day_first is None:
-            day_first = day_comes_first([cells.get("timestamp", "") for _, cells in rows])
-        for line, cells in rows:
-            try:
-                time_s = read_time(cells.get("timestamp", ""), day_first)
-                counts = {key: read_count(cells.get(key, "")) for key in _COUNTS}
-                if counts["input"] is None:
-                    raise ValueError("it has no count of input tokens")
-                yield line, cells, time_s, {key: count or 0 for key, count in counts.items()}
-            except ValueError as error:
-                self.log.unreadable.append(f"{path}:{line}: {error}")
+    def _rows(self, path: str, lines: Iterator[str], header: Header) -> Iterator[tuple[str, Call]]:
+        """Each row's time and call, as written: how to read them depends on the whole file."""
+        reader = csv.reader(lines, delimiter=header.separator, strict=True)
+        width = len(header.cells)
+        # A field without a column reads the empty cell that is put after the last.
+        counts, names = (
+            itemgetter(*(header.columns.get(field, -1) for field in fields))
+            for fields in (_COUNTS, _NAMES)
+        )
+        needed, line = max(header.columns.values()), header.line
+        try:
+            for cells in reader:
+                line = header.line + reader.line_num
+                if not "".join(cells).strip() or cells == header.cells:
+                    continue
+                try:
+                    if len(cells) <= needed or "".join(cells[width:]).strip():
+                        raise ValueError(f"it has {len(cells)} cells, and the header {width}")
+                    cells.append("")
+                    call = self._call(path, line, counts(cells), names(cells))
+                    yield cells[header.columns["timestamp"]].strip(), call
+                except ValueError as error:
+                    self.log.skip(path, line, str(error))
+        except csv.Error as error:
+            raise ValueError(f"line {line + 1}: {error}; correct the row's quotes") from None
 
-    def _includes_cached(self, name: str, header: list[str], rows: list[dict[str, int]]) -> bool:
+    def _call(self, path: str, line: int, counts: list[str], names: list[str]) -> Call:
+        plain, written, for_5m, for_1h, read, output, requests = map(read_count, counts)
+        if plain is None:
+            raise ValueError("it has no count of input tokens")
+        # A total of writes includes those for an hour.
+        for_5m = for_5m or max(0, (written or 0) - (for_1h or 0))
+        usage = Usage(plain, for_5m, for_1h or 0, read or 0, output or 0)
+        model, session, workspace = [
+            self._names.setdefault(name, name) or None for name in map(str.strip, names)
+        ]
+        call = Call(path, line, model, session, 0.0, 0.0, usage.prompt, usage.output, usage)
+        call.workspace = self._options.cache_owner(workspace, model)
+        call.requests = 1 if requests is None else requests
+        return call
+
+    def _includes_cached(self, header: Header, calls: list[Call]) -> bool:
         if self._options.input_includes_cached is not None:
             return self._options.input_includes_cached
-        cached = [row["read"] + _written(row) + row["written_1h"] for row in rows]
-        smaller = any(row["input"] < tokens for row, tokens in zip(rows, cached, strict=True))
-        if smaller or not any(cached) or "cache" in name.lower():
+        name = header.cells[header.columns["input"]]
+        cached = [c.usage for c in calls if c.usage and c.prompt_tokens > c.usage.input]
+        if not cached or "cache" in name.lower() or any(2 * u.input < u.prompt for u in cached):
             return False
-        if _bare(name) == "prompt" and "cached" in map(_bare, header):
+        if bare(name) == "prompt" and "cached" in map(bare, header.cells):
             return True  # OpenAI's own names
         raise ValueError(
             f"does the column {name!r} include the cached tokens, as OpenAI's does, or leave them "
@@ -184,6 +141,10 @@ class CsvReader:
             )
 
 
-def _written(counts: dict[str, int]) -> int:
-    """For 5 minutes. A total of writes includes those for an hour."""
-    return counts["written_5m"] or max(0, counts["written"] - counts["written_1h"])
+def _take_cached_from_input(call: Call) -> None:
+    usage = call.usage
+    assert usage
+    plain = usage.input - (usage.prompt - usage.input)
+    if plain < 0:
+        raise ValueError("more tokens cached than in the prompt")
+    call.prompt_tokens, call.usage = usage.input, replace(usage, input=plain)

@@ -1,26 +1,30 @@
 """WEKA's agent traces: one JSON object for each session, with ids that are its own."""
 
 from collections.abc import Hashable
-from typing import IO, Annotated
+from io import BufferedReader
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
 
 from kvsim.logs.call import ANSWER_DELAY_S, Call, Log, Options
 from kvsim.logs.counters import Count
+from kvsim.logs.lines import read_whole
 from kvsim.schema_errors import explain
+
+_Seconds = Annotated[float, Meta(ge=0, le=1e10)]
 
 
 class _Entry(Struct, gc=False):
-    t: Annotated[float, Meta(ge=0, le=1e14)]
+    t: _Seconds
     type: str = "n"
     model: str | None = None
     prompt: Count = msgspec.field(default=None, name="in")
     out: Count = None
     hash_ids: list[int] = []
     think_time: float | None = None
-    ttft: float | None = None
-    api_time: float | None = None
+    ttft: _Seconds | None = None
+    api_time: _Seconds | None = None
     agent_id: str = ""
     tool_tokens: Count = None
     system_tokens: Count = None
@@ -38,18 +42,16 @@ class _Session(Struct):
 
 class WekaReader:
     def __init__(self, options: Options) -> None:
-        self.log = Log("WEKA", "hashes", dated=False)
+        self.log = Log("WEKA", "hashes")
 
-    def read(self, path: str, file: IO[bytes]) -> None:
+    def read(self, path: str, file: BufferedReader) -> None:
         try:
-            session = msgspec.json.decode(
-                file.read().removeprefix(b"\xef\xbb\xbf"), type=_Session, strict=False
-            )
+            session = msgspec.json.decode(read_whole(file), type=_Session, strict=False)
+            self._add(path, session, session, session.id, 0.0)
         except msgspec.ValidationError as error:
             raise ValueError(explain(error, _Session)) from None
         except (msgspec.DecodeError, RecursionError) as error:
             raise ValueError(f"{error}; a WEKA trace is one JSON object") from None
-        self._add(path, session, session, session.id, 0.0)
 
     def finish(self) -> Log:
         return self.log

@@ -28,5 +28,12 @@ def model_matches(pattern: str, model: str) -> bool:
     return bool(re.search(pattern, re.sub(r"[. _@]", "-", model.lower())))
 
 
-def strips_thinking(model: str) -> bool:
-    return model_matches(table("providers")["strips_thinking"], model)
+@cache
+def model_is(trait: str, model: str | None) -> bool:
+    """Whether the model has a trait that providers.toml lists."""
+    return model_matches(table("providers")[trait], model or "")
+
+
+def platform_of(model: str | None, platform: str) -> str:
+    """The user's `platform`, unless the model's name tells it."""
+    return "bedrock" if model_is("on_bedrock", model) else platform

@@ -1,6 +1,5 @@
 """A model's rates on a date: the user's own, or else those of the genai-prices package."""
 
-import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from datetime import UTC, datetime
@@ -9,6 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from kvsim import presets
 from kvsim.pricing.rates import Rates
 
 _PROVIDERS = {"bedrock": "aws", "vertex": "google", "azure": "azure"}
@@ -43,21 +43,34 @@ class PriceList:
         source = "list prices and your own" if self._own and None not in self._own else source
         return source + f", less {self.discount:.0%}" * bool(self.discount)
 
-    def _find(self, model: str | None, day: int | None) -> Tariff | None:
-        """`day` counts from 1970, and None is today. An unknown model has no tariff."""
+    def _find(
+        self, model: str | None, day: int | None, service: str | None = None
+    ) -> Tariff | None:
+        """`day` counts from 1970, and None is today. An unknown model has no tariff.
+
+        `service` is a tier with list prices of its own, such as "batch", "flex" or "fast".
+        """
         model = model or self.default_model
         own = self._own.get(model) or self._own.get(None)
-        found = Tariff((own,)) if own else _listed(model, day, self._platform) if model else None
+        found = (
+            Tariff((own,))
+            if own
+            else _listed(model, day, service, self._platform)
+            if model
+            else None
+        )
         return found and Tariff(
             tuple(r.scaled(1 - self.discount) for r in found.rates), found.starts
         )
 
 
-def _listed(model: str, day: int | None, platform: str) -> Tariff | None:
-    info = _look_up(model, platform)
+def _listed(model: str, day: int | None, service: str | None, platform: str) -> Tariff | None:
+    info = _look_up(model, presets.platform_of(model, platform))
     if info is None:
         return None
-    prices = info.get_prices(datetime.fromtimestamp(day * 86400, UTC) if day else datetime.now(UTC))
+    moment = datetime.fromtimestamp(day * 86400, UTC) if day else datetime.now(UTC)
+    context = dict.fromkeys(["processing", "service_tier", "speed"], service) if service else None
+    prices = info.get_prices(moment, context)
     values = [getattr(prices, f"{key}_mtok", None) for key in _KEYS]
     if values[0] is None:
         return None
@@ -79,11 +92,10 @@ def _listed(model: str, day: int | None, platform: str) -> Tariff | None:
 def _look_up(model: str, platform: str) -> Any:
     from genai_prices.data_snapshot import get_snapshot
 
-    if re.search(r"anthropic\.claude", model):
-        platform = "bedrock"
-    bare = model.rpartition("/")[2]  # gateways put the provider first
+    # Gateways put the provider first, and Vertex puts @ before the date.
+    bare = model.rpartition("/")[2].replace("@", "-")
     for provider in dict.fromkeys([_PROVIDERS.get(platform), None]):
-        for name in (model, bare, bare.replace(".", "-")):
+        for name in dict.fromkeys([model, bare, bare.replace(".", "-")]):
             try:
                 return get_snapshot().find_provider_model(name, None, provider, None)[1]
             except LookupError:

@@ -1,0 +1,28 @@
+"""Times as logs give them, in seconds from 1970."""
+
+from datetime import UTC, datetime
+
+DATED_FROM_S = 1e9  # an earlier time counts from its log's start, and has no date
+_LAST_S = 1e11
+
+
+def epoch_s(moment: datetime | str | float | None) -> float:
+    """Text is ISO or a number, and UTC without a zone. A large number is in ms, us or ns."""
+    if moment is None:
+        raise ValueError("it has no timestamp")
+    time = moment
+    if isinstance(time, str):
+        try:
+            time = (
+                float(time) if time.replace(".", "", 1).isdigit() else datetime.fromisoformat(time)
+            )
+        except ValueError:
+            time = -1.0
+    if isinstance(time, datetime):
+        time = (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    else:
+        while _LAST_S < time < 1e20:
+            time /= 1000
+    if not 0 <= time <= _LAST_S:
+        raise ValueError(f"{str(moment)[:40]!r} is not a date and time")
+    return time
