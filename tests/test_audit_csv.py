@@ -95,3 +95,37 @@ def test_daily_totals_give_only_the_bill_at_short_prompts_rates(audit, tmp_path)
 def test_a_bad_cell_is_shown_with_its_line(audit):
     summary = audit(CLEAN.replace(",0,12000,", ",0,lots,"))
     assert summary["requests"] == 2 and "usage.csv:3: 'lots'" in summary["unreadable"][0]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        (",0,12000,100", ",0,120", ":3: it has 6 cells, and the header 7"),
+        (",0,12000,", ",0,12,000,", ":3: it has 8 cells"),
+        ("13T10:01:00Z", "13 10:01 CST", ":3: '2026-05-13 10:01 CST' is not a date"),
+        ("2026-05-13T10:01", "9999-05-13T10:01", "is not a date"),
+    ],
+)
+def test_a_row_that_would_be_misread_is_left_out_and_shown(audit, old, new, fault):
+    summary = audit(CLEAN.replace(old, new))
+    assert summary["requests"] == 2 and fault in summary["unreadable"][0]
+
+
+def test_an_open_quote_does_not_swallow_the_rest(audit):
+    with pytest.raises(kvsim.InputError, match=r"line 2: .*quotes"):
+        audit(CLEAN.replace(",a,", ',"a,', 1))
+
+
+def test_a_spreadsheets_day_numbers_are_not_taken_for_seconds(audit):
+    with pytest.raises(kvsim.InputError, match="format the column as dates"):
+        audit("time,input\n46155.41,5\n46155.42,5\n")
+
+
+def test_javascripts_dates_keep_their_zone(audit):
+    summary = audit("time,input\nWed May 13 2026 01:10:00 GMT+0200 (Central European),5\n")
+    assert list(summary["by_day"]) == ["2026-05-12"]
+
+
+def test_headers_in_another_script_can_be_mapped(audit):
+    summary = audit("时间,输入\n1,5\n", csv={"columns": {"timestamp": "时间", "input": "输入"}})
+    assert summary["prompt_tokens"] == 5

@@ -131,20 +131,26 @@ def _always_hits(reaches: Sequence[Reach]) -> Usage:
     return columns(0 * read, prompts - read - for_1h, for_1h, read, 0 * read)
 
 
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)
+
+
 def _circumstances(
     logs: Sequence[Log], summary: dict[str, Any], providers: Providers, prices: PriceList
 ) -> dict[str, Any]:
     notes = [note for log in logs for note in log.notes]
     if unpriced := summary["unpriced_models"]:
-        names = ", ".join(unpriced).replace("(not named)", "requests that name no model")
+        names = _some(unpriced).replace("(not named)", "requests that name no model")
         notes.append(
             f"No price is known for {names}, so dollars leave out "
             f"{summary['unpriced_requests']:,} requests. Set pricing.model or pricing.models."
         )
-    for book in providers.books.values():
-        if book.unknown_models:
-            names = ", ".join(sorted(book.unknown_models))
-            notes.append(f"The caching rules of {names} are not known; {book.name}'s are assumed.")
+    for name in ("anthropic", "openai"):
+        books = [book for book in providers.books.values() if book.name == name]
+        if unknown := sorted({model for book in books for model in book.unknown_models}):
+            notes.append(
+                f"The caching rules of {_some(unknown)} are not known; {name}'s are assumed."
+            )
     unreadable = [fault for log in logs for fault in log.unreadable]
     rejected = [fault for log in logs for fault in log.rejected]
     recorded = {call.usage is not None for log in logs for call in log.calls}

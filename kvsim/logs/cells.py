@@ -8,6 +8,7 @@ from unicodedata import normalize
 from kvsim.logs.times import epoch_s
 
 _GROUPED = re.compile(r"\d{1,3}([,.'_\s])\d{3}(\1\d{3})*")
+_COMPACT_DATE = re.compile(r"20\d\d[01]\d[0-3]\d")
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([-/.])(\d\d?)\2\d{2,4}\b")
 
 
@@ -42,16 +43,32 @@ def day_comes_first(times: Sequence[str]) -> bool:
     return False
 
 
+def check_not_day_numbers(times: Sequence[str]) -> None:
+    if times and all(re.fullmatch(r"[45]\d{4}([.,]\d+)?", text) for text in times):
+        raise ValueError(
+            f"times such as {times[0]} could be a spreadsheet's days, or seconds; format the "
+            "column as dates, or count the seconds from 0"
+        )
+
+
 def read_time(text: str, day_first: bool) -> float:
-    text = normalize("NFKC", text)
-    with suppress(ValueError):
-        if not re.fullmatch(r"20\d\d[01]\d[0-3]\d", text):
+    if not _COMPACT_DATE.fullmatch(text := normalize("NFKC", text)):
+        try:
             return epoch_s(text.replace(",", "."))
+        except ValueError:
+            pass
     from dateutil import parser
 
-    try:
-        if len(text) > 99 or not re.search(r"\d{4}|\d\d?[-/.]\w+[-/.]\d\d", text):
-            raise ValueError
-        return epoch_s(parser.parse(text, dayfirst=day_first and not text[:4].isdigit()))
-    except (ValueError, OverflowError):
-        raise ValueError(f"{text[:40]!r} is not a date and time") from None
+    if len(text) < 100 and re.search(r"\d{4}|\d\d?[-/.]\w+[-/.]\d\d", text):
+        # dateutil would read GMT+2 as POSIX does, which is two hours behind.
+        plain = re.sub(r"(GMT|UTC)(?=[+-])| \(.*\)$", "", text)
+        day_first = day_first and not text[:4].isdigit()
+        with suppress(ValueError, ArithmeticError):
+            return epoch_s(parser.parse(plain, dayfirst=day_first, tzinfos=_offset_s))
+    raise ValueError(f"{text[:40]!r} is not a date and time; write it as 2026-05-13T10:00:00-07:00")
+
+
+def _offset_s(zone: str | None, offset_s: int | None) -> int:
+    if zone and offset_s is None:
+        raise ValueError("a zone's abbreviation can mean several")
+    return offset_s or 0

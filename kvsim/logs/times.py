@@ -13,9 +13,8 @@ def epoch_s(moment: datetime | str | float | None) -> float:
     time = moment
     if isinstance(time, str):
         try:
-            time = (
-                float(time) if time.replace(".", "", 1).isdigit() else datetime.fromisoformat(time)
-            )
+            is_number = ":" not in time and time.replace(".", "", 1).isdigit()
+            time = float(time) if is_number else datetime.fromisoformat(time)
         except ValueError:
             time = -1.0
     if isinstance(time, datetime):

@@ -8,7 +8,7 @@ from operator import itemgetter
 from msgspec.structs import replace
 
 from kvsim.logs.call import Call, Log, Options
-from kvsim.logs.cells import day_comes_first, read_count, read_time
+from kvsim.logs.cells import check_not_day_numbers, day_comes_first, read_count, read_time
 from kvsim.logs.csv_header import CACHED, Header, bare, find_header
 from kvsim.logs.lines import bounded_lines
 from kvsim.logs.times import DATED_FROM_S
@@ -31,9 +31,10 @@ class CsvReader:
             raise ValueError("its header is not on a line of its own; save it as CSV again")
         header.check(self._options)
         rows = list(self._rows(path, lines, header))
-        day_first = self._options.day_first
+        times, day_first = [time for time, _ in rows], self._options.day_first
+        check_not_day_numbers(times)
         if day_first is None:
-            day_first = day_comes_first([time for time, _ in rows])
+            day_first = day_comes_first(times)
         includes = self._includes_cached(header, [call for _, call in rows])
         for time, call in rows:
             try:
@@ -74,7 +75,8 @@ class CsvReader:
             itemgetter(*(header.columns.get(field, -1) for field in fields))
             for fields in (_COUNTS, _NAMES)
         )
-        needed, line = max(header.columns.values()), header.line
+        needed = max(index for field, index in header.columns.items() if field not in _NAMES)
+        line = header.line
         try:
             for cells in reader:
                 line = header.line + reader.line_num
@@ -83,7 +85,7 @@ class CsvReader:
                 try:
                     if len(cells) <= needed or "".join(cells[width:]).strip():
                         raise ValueError(f"it has {len(cells)} cells, and the header {width}")
-                    cells.append("")
+                    cells += [""] * max(1, width + 1 - len(cells))
                     call = self._call(path, line, counts(cells), names(cells))
                     yield cells[header.columns["timestamp"]].strip(), call
                 except ValueError as error:
