@@ -129,3 +129,7 @@ def test_javascripts_dates_keep_their_zone(audit):
 def test_headers_in_another_script_can_be_mapped(audit):
     summary = audit("时间,输入\n1,5\n", csv={"columns": {"timestamp": "时间", "input": "输入"}})
     assert summary["prompt_tokens"] == 5
+
+
+def test_a_column_may_hold_a_whole_prompt(audit):
+    assert audit(f"time,input,body\n1,5,{'word ' * 100_000}\n")["requests"] == 1

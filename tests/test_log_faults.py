@@ -132,9 +132,8 @@ def test_gzip_gives_the_same_audit_and_a_cut_one_is_refused(tmp_path, name):
     [
         ("claude", b"\n", 2, "unpacks to more"),
         ("claude", b" ", 200, "unpacks to more"),
-        ("csv", b"x", 200, "unpacks to more"),
+        ("csv", b"x", 200, "line 5 is over 16 MiB"),
         ("claude", b"x\n", 1, "over 100,000 lines cannot be read"),
-        ("anthropic", b"[],", 6, "over 10,000,000 values"),
     ],
 )
 def test_a_bomb_is_refused(tmp_path, name, filler, copies, fault):
@@ -144,19 +143,24 @@ def test_a_bomb_is_refused(tmp_path, name, filler, copies, fault):
         kvsim.audit(tmp_path / "log.gz")
 
 
-@pytest.mark.parametrize("name", SAMPLES)
+@pytest.mark.parametrize("name", ["claude", "weka"])
 def test_a_line_has_a_limit(tmp_path, monkeypatch, name):
     monkeypatch.setattr(lines, "MOST_LINE_BYTES", 10_000)
     (tmp_path / "log").write_bytes(as_bytes(name, SAMPLES[name]) + b"x" * 10_000)
-    with pytest.raises(kvsim.InputError, match="over 256 MiB"):
+    with pytest.raises(kvsim.InputError, match=r"over \d+ MiB"):
         kvsim.audit(tmp_path / "log")
 
 
-def test_a_line_that_is_nested_too_deeply_is_counted(tmp_path):
-    deep = b'{"request": ' + b"[" * 100_000 + b"]" * 100_000 + b"}"
-    (tmp_path / "log").write_bytes(as_bytes("openai", SAMPLES["openai"]) + deep)
-    (fault,) = kvsim.audit(tmp_path / "log").summary["unreadable"]
-    assert fault.endswith("log:5: its JSON is nested too deeply")
+@pytest.mark.parametrize(
+    ("value", "fault"),
+    [(b"[" * 99_999 + b"]" * 99_999, "nested too deeply"), (b"[],[]" * 10**6, "over 2,000,000")],
+    ids=["deep", "wide"],
+)
+def test_a_line_that_is_too_deep_or_too_wide_is_counted(tmp_path, value, fault):
+    data = as_bytes("openai", SAMPLES["openai"]) + b'{"request": %b}' % value
+    (tmp_path / "log").write_bytes(data)
+    (found,) = kvsim.audit(tmp_path / "log").summary["unreadable"]
+    assert "log:5: " in found and fault in found
 
 
 def test_an_array_or_a_file_for_each_request_reads_as_lines(tmp_path):

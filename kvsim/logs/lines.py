@@ -13,7 +13,8 @@ T = TypeVar("T")
 
 BOM = b"\xef\xbb\xbf"
 MOST_LINE_BYTES = 256 << 20
-_MOST_VALUES = 10_000_000  # in a line; two bytes of JSON can become eighty of memory
+# Two bytes of JSON can become hundreds of memory.
+_MOST_IN_A_LINE, _MOST_IN_AN_ARRAY = 2_000_000, 10_000_000
 # An escaped backslash, a whole emoji, or else the half of one that JavaScript's slices leave.
 _HALF_EMOJI = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
 _FIX = "write one JSON object on each line"
@@ -28,9 +29,9 @@ def read_lines(
 ) -> None:
     """Give `add` each line's number and value. It too may raise ValueError for a bad one."""
     for number, text in enumerate(_texts(file), 1):
-        if len(text) > _MOST_VALUES:
-            _check_values(text, f"line {number}")
         try:
+            if len(text) > _MOST_IN_A_LINE:
+                _check_values(text, _MOST_IN_A_LINE)
             try:
                 value = decode(text)
             except ValueError:
@@ -46,11 +47,11 @@ def read_lines(
             log.skip(path, number, "not one whole JSON object" if broken else str(error))
 
 
-def bounded_lines(readline: Callable[[int], AnyStr]) -> Iterator[AnyStr]:
+def bounded_lines(readline: Callable[[int], AnyStr], most: int) -> Iterator[AnyStr]:
     number = 1
-    while line := readline(MOST_LINE_BYTES):
-        if len(line) == MOST_LINE_BYTES:
-            raise ValueError(f"line {number} is over 256 MiB; give each request a line of its own")
+    while line := readline(most):
+        if len(line) == most:
+            raise ValueError(f"line {number} is over {most >> 20} MiB; give each request its own")
         yield line
         number += 1
 
@@ -67,17 +68,17 @@ def _texts(file: BufferedReader) -> Iterable[bytes]:
     """The file's lines; or the items of its one array; or its one indented object."""
     start = re.match(rb"\s*(?:(\[)\s*\{|\{\r?\n)", file.peek(1)[:4096].removeprefix(BOM))
     if not start:
-        return bounded_lines(file.readline)
+        return bounded_lines(file.readline, MOST_LINE_BYTES)
     data = read_whole(file)
     if not start[1]:
         return [data]
-    _check_values(data, "its array")
+    _check_values(data, _MOST_IN_AN_ARRAY)
     try:
         return map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw]))
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"not one whole JSON array ({error}); {_FIX}") from None
 
 
-def _check_values(text: bytes, name: str) -> None:
-    if sum(map(text.count, b",[{")) > _MOST_VALUES:
-        raise ValueError(f"{name} has over {_MOST_VALUES:,} values; {_FIX}")
+def _check_values(text: bytes, most: int) -> None:
+    if sum(map(text.count, b",[{")) > most:
+        raise ValueError(f"it has over {most:,} commas and brackets; give each request a line")

@@ -16,6 +16,7 @@ from kvsim.pricing.rates import Usage
 
 _COUNTS = ("input", "written", "written_5m", "written_1h", "read", "output", "requests")
 _NAMES = ("model", "session", "workspace")
+_MOST_CHARACTERS = 16 << 20  # in a line or a cell; gateways export whole prompts
 
 
 class CsvReader:
@@ -25,7 +26,9 @@ class CsvReader:
         self._names: dict[str, str] = {}  # so that rows share one copy of each
 
     def read(self, path: str, file: io.BufferedReader) -> None:
-        lines = bounded_lines(io.TextIOWrapper(file, "utf-8-sig", newline="").readline)
+        csv.field_size_limit(max(csv.field_size_limit(), _MOST_CHARACTERS))
+        text = io.TextIOWrapper(file, "utf-8-sig", newline="")
+        lines = bounded_lines(text.readline, _MOST_CHARACTERS)
         header = find_header(lines, self._options)
         if header is None:
             raise ValueError("its header is not on a line of its own; save it as CSV again")
@@ -91,7 +94,7 @@ class CsvReader:
                 except ValueError as error:
                     self.log.skip(path, line, str(error))
         except csv.Error as error:
-            raise ValueError(f"line {line + 1}: {error}; correct the row's quotes") from None
+            raise ValueError(f"line {line + 1}: {error}; check the row's quotes") from None
 
     def _call(self, path: str, line: int, counts: list[str], names: list[str]) -> Call:
         plain, written, for_5m, for_1h, read, output, requests = map(read_count, counts)
