@@ -284,6 +284,11 @@ def test_explicit_mode_keeps_the_marker_that_the_request_before_wrote(audit):
     assert "last in the previous request" in option(audit(rows), "explicit")["setting"]
 
 
+def test_openais_users_are_not_told_to_remove_anthropics_markers(audit):
+    result = audit([chat(t, "gpt-5.6-sol", words(2000, t)) for t in (1, 60)])
+    assert "prompt_cache_options" in result.summary["recommendation"]["setting"]
+
+
 def test_explicit_mode_marks_what_requests_share(audit):
     result = audit(
         [chat(t, "gpt-5.6-sol", [text(SYSTEM), text(words(900, t))]) for t in (1, 60, 99)]

@@ -133,3 +133,7 @@ def test_headers_in_another_script_can_be_mapped(audit):
 
 def test_a_column_may_hold_a_whole_prompt(audit):
     assert audit(f"time,input,body\n1,5,{'word ' * 100_000}\n")["requests"] == 1
+
+
+def test_large_totals_are_exact(audit):
+    assert audit("time,input\n1,100000017955\n")["prompt_tokens"] == 100_000_017_955

@@ -64,6 +64,13 @@ def test_a_sessions_picture_marks_each_expiry(run_rows):
     }
 
 
+def test_a_very_long_sessions_picture_stays_small(run_rows):
+    result = run_rows([mooncake_row(400_000 * n, [1, 2]) for n in range(3000)], timing="instant")
+    picture = kvsim.plot.session(result)
+    assert picture.get_suptitle().endswith("1 in 6") and len(picture.to_svg()) < 500_000
+    assert_legible(picture)
+
+
 def test_a_picture_of_one_run_says_how_to_choose_it_from_a_sweep(sweep):
     with pytest.raises(kvsim.InputError, match=r"\.point\(N\)"):
         kvsim.plot.hit_rate(sweep)

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from kvsim.audits.replay import columns
 from kvsim.logs.call import Log
-from kvsim.logs.times import DATED_FROM_S
+from kvsim.logs.times import day_of
 from kvsim.pricing.price_list import PriceList
 from kvsim.pricing.rates import Rates, Usage
 
@@ -20,9 +20,7 @@ class Bill:
     """`rates` has an array for each counter. Calls that are not `priced` have zeros there."""
 
     def __init__(self, log: Log, prices: PriceList) -> None:
-        self.days = [
-            int(c.start_s // 86400) if c.start_s > DATED_FROM_S else None for c in log.calls
-        ]
+        self.days = [day_of(call.start_s) for call in log.calls]
         keys: dict[tuple[str | None, int | None, str | None], int] = {}
         groups = np.array(
             [

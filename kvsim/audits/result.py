@@ -58,8 +58,10 @@ class Audit:
             write_csv(Path(folder, f"{name}.csv").expanduser(), [getattr(self, name)])
 
     def _frame(self, name: str) -> "pd.DataFrame":
-        from kvsim.results.files import to_arrow
+        from kvsim.results.files import read_parquet, to_arrow
 
+        if isinstance(self._source, Path):
+            return read_parquet(self._source / f"{name}.parquet").to_pandas()
         return to_arrow(self._columns(name)).to_pandas()
 
     def _columns(self, name: str) -> Columns:

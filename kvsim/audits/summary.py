@@ -1,4 +1,4 @@
-"""An audit's findings as a row for each call, and as the JSON that `kvsim audit --json` prints."""
+"""An audit's findings, as the JSON that `kvsim audit --json` prints."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -53,8 +53,8 @@ class _Table:
         else:
             groups = np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
-        def sums(values: Array, kind: type = int) -> list[Any]:
-            return list(np.bincount(groups, values).round(9).astype(kind).tolist())
+        def sums(values: Array) -> list[int]:
+            return list(map(int, np.bincount(groups, values)))
 
         counters = map(Usage, *map(sums, structs.astuple(usage)))
         costs = (
@@ -66,7 +66,7 @@ class _Table:
             sums(self.requests),
             counters,
             sums(self.priced),
-            *(sums(c, float) for c in costs),
+            *(np.bincount(groups, usd).round(9).tolist() for usd in costs),
             strict=True,
         )
         return {key: _totals(*row) for key, row in zip(numbers, rows, strict=True)}

@@ -7,17 +7,18 @@ import numpy as np
 from msgspec import Struct
 
 from kvsim.audits.bill import Bill
+from kvsim.audits.hindsight import hindsight_usd
 from kvsim.audits.misses import Miss
-from kvsim.audits.pings import ALL_5M, PING_EVERY_S, best_pings, hindsight_usd
+from kvsim.audits.pings import ALL_5M, PING_EVERY_S, best_pings
 from kvsim.audits.placement import best_places
 from kvsim.audits.reach import RETAINED_S, Providers
 from kvsim.audits.replay import IN_FLIGHT, Policy, Replayer
 from kvsim.logs.call import Log
 from kvsim.units import format_seconds
 
+_EXPLICIT = 'Set prompt_cache_options: {"mode": "explicit"}'
 # How each is set. A client that is not listed sends requests of the user's own making.
 _THROUGH_THE_API = {
-    "no caching": "Remove every cache_control marker.",
     "all 5m": 'Use cache_control: {"type": "ephemeral"} on every breakpoint.',
     "all 1h": 'Use cache_control: {"type": "ephemeral", "ttl": "1h"} on every breakpoint.',
     "mixed": 'Use "ttl": "1h" on every breakpoint but the last, and 5m on the last.',
@@ -69,7 +70,9 @@ def _costs(
     def with_ttls(*ttls_s: tuple[str, float, float]) -> float:
         return bill.input_cost(replayer.run(Policy(ttls_s)).usage)
 
-    yield "no caching", bill.input_cost(now.usage.uncached()), None
+    unmark = f"{_EXPLICIT}, and mark no block." if "fixed" in kinds else None
+    unmark = "Remove every cache_control marker." if choosing else unmark
+    yield "no caching", bill.input_cost(now.usage.uncached()), unmark
     if choosing:
         yield "all 5m", with_ttls(*ALL_5M), None
         yield "all 1h", with_ttls(("main", 3600, 3600), ("subagent", 3600, 3600)), None
@@ -84,10 +87,10 @@ def _costs(
             f"Use 5m breakpoints. While idle, send the last request again with max_tokens: 0 every "
             f"{format_seconds(PING_EVERY_S)}, and stop after {pings}.",
         )
-    waited = any(obstacle == IN_FLIGHT for obstacle, _ in now.obstacles.values())
-    warmed = replayer.run(Policy(warmed=waited))
-    extra_usd = sum(tokens * bill.rates.read[i] for i, tokens in warmed.early_tokens.items()) / 1e6
-    yield "warm before a fan-out", bill.input_cost(warmed.usage) + float(extra_usd), None
+    if any(obstacle == IN_FLIGHT for obstacle, _ in now.obstacles.values()):
+        warmed = replayer.run(Policy(warmed=True))
+        extra_usd = sum(n * bill.rates.read[i] for i, n in warmed.early_tokens.items()) / 1e6
+        yield "warm before a fan-out", bill.input_cost(warmed.usage) + float(extra_usd), None
     short = [
         r.kind == "automatic"
         and providers.may_retain(r.call)
@@ -104,8 +107,7 @@ def _costs(
         if choosing:
             yield "best breakpoints", usd, f"Put cache_control on {where}, and nowhere else."
         else:
-            mode = 'Set prompt_cache_options: {"mode": "explicit"}'
-            yield "explicit mode", usd, f"{mode}, and put prompt_cache_breakpoint on {where}."
+            yield "explicit mode", usd, f"{_EXPLICIT}, and put prompt_cache_breakpoint on {where}."
 
 
 def _steady_prefix(misses: Sequence[Miss]) -> Iterator[WhatIf]:

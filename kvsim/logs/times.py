@@ -2,8 +2,12 @@
 
 from datetime import UTC, datetime
 
-DATED_FROM_S = 1e9  # an earlier time counts from its log's start, and has no date
 _LAST_S = 1e11
+
+
+def day_of(time_s: float) -> int | None:
+    """Days from 1970, or None for a time that counts from its log's start."""
+    return int(time_s // 86400) if 1e9 < time_s <= _LAST_S else None
 
 
 def epoch_s(moment: datetime | str | float | None) -> float:

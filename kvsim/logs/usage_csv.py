@@ -11,7 +11,7 @@ from kvsim.logs.call import Call, Log, Options
 from kvsim.logs.cells import check_not_day_numbers, day_comes_first, read_count, read_time
 from kvsim.logs.csv_header import CACHED, Header, bare, find_header
 from kvsim.logs.lines import bounded_lines
-from kvsim.logs.times import DATED_FROM_S
+from kvsim.logs.times import day_of
 from kvsim.pricing.rates import Usage
 
 _COUNTS = ("input", "written", "written_5m", "written_1h", "read", "output", "requests")
@@ -53,7 +53,7 @@ class CsvReader:
 
     def finish(self) -> Log:
         log, calls = self.log, self.log.calls
-        on_the_hour = all(c.start_s % 3600 == 0 and c.start_s > DATED_FROM_S for c in calls)
+        on_the_hour = all(c.start_s % 3600 == 0 and day_of(c.start_s) for c in calls)
         if (calls and on_the_hour) or any(call.requests > 1 for call in calls):
             log.shows = "totals"
             log.notes.append(

@@ -1,7 +1,7 @@
 """One session over time: what each request read and wrote, and when its cache expired."""
 
 from itertools import cycle
-from math import inf
+from math import ceil, inf
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from kvsim.errors import InputError
 from kvsim.reports.canvas import COLOURS, GREY, Picture, drawing, label_ticks, legend, short, stack
 from kvsim.reports.run_pictures import OneRun, one_run
 from kvsim.request import SHORT_TTL_S
+
+_MOST_BARS = 500
 
 
 def session(result: OneRun, name: str | None = None) -> Picture:
@@ -24,13 +26,19 @@ def session(result: OneRun, name: str | None = None) -> Picture:
     parts = [(f"read_{t}_tokens", f"read from {t}", c) for t, c in zip(tiers, cycle(COLOURS))]
     parts += [("cache_write_tokens", "written", COLOURS[3]), ("input_tokens", "plain input", GREY)]
     inferred = " (inferred)" * bool(turns["session"].isna().all())
-    with drawing(f"One session's requests: {short(name)}{inferred}", 3.8) as (picture, (axes,)):
+    every = ceil(len(turns) / _MOST_BARS)
+    title = f"One session's requests: {short(name)}{inferred}" + f", 1 in {every}" * (every > 1)
+    with drawing(title, 3.8) as (picture, (axes,)):
+        ttls_s = {name: tier["ttl_s"] or inf for name, tier in tiers.items()}
+        whole, turns = turns, turns.iloc[::every]
         stack(
             axes,
             [(turns[key].to_numpy(), text, hue) for key, text, hue in parts if turns[key].any()],
         )
-        _mark_expiries(axes, turns, {t: tier["ttl_s"] or inf for t, tier in tiers.items()})
-        ticks = range(0, len(turns), 1 + len(turns) // 8)
+        _mark_expiries(axes, whole, ttls_s, every)
+        ticks = range(
+            0, len(turns), 1 + len(turns) // (8 if turns["arrival_s"].max() < 36e3 else 5)
+        )
         axes.set_xticks(ticks, [_clock(turns["arrival_s"].iloc[tick]) for tick in ticks])
         axes.set(xlabel="Requests in order, by time in the trace (h:mm:ss)", ylabel="Prompt tokens")
         label_ticks(axes.yaxis, "_tokens")
@@ -43,7 +51,7 @@ def _clock(time_s: float) -> str:
     return f"{time_s // 3600:.0f}:{time_s // 60 % 60:02.0f}:{time_s % 60 // 1:02.0f}"
 
 
-def _mark_expiries(axes: Axes, turns: pd.DataFrame, ttls_s: dict[str, float]) -> None:
+def _mark_expiries(axes: Axes, turns: pd.DataFrame, ttls_s: dict[str, float], every: int) -> None:
     """Mark each pause with the longest TTL that it outlasts."""
     expiries = {ttl_s: f"idle past {name}'s TTL" for name, ttl_s in ttls_s.items()}
     for label, ttl_s in (("5m", SHORT_TTL_S), ("1h", 3600)):
@@ -51,9 +59,10 @@ def _mark_expiries(axes: Axes, turns: pd.DataFrame, ttls_s: dict[str, float]) ->
             expiries.setdefault(ttl_s, f"idle past {label}")
     passed = np.searchsorted(sorted(expiries), np.diff(turns["arrival_s"]), "right")
     for (count, ttl_s), style in zip(enumerate(sorted(expiries), 1), cycle([":", "--", "-."])):
-        if len(places := np.flatnonzero(passed == count) + 0.5):
+        if len(places := np.unique(np.flatnonzero(passed == count) // every) + 0.5):
             look = {"ls": style, "lw": 1.2, "transform": axes.get_xaxis_transform()}
-            axes.vlines(places, 0, 1, "black", label=expiries[ttl_s]).set(**look)
+            low = 0.96 if len(places) > 40 else 0  # so many lines would hide the bars
+            axes.vlines(places, low, 1, "black", label=expiries[ttl_s]).set(**look)
 
 
 def _most_eventful(requests: pd.DataFrame, tiers: list[str]) -> str:
