@@ -5,8 +5,10 @@ from itertools import combinations
 import pytest
 
 import kvsim
+from kvsim.reports.console import show
 from tests.browser import opened
 from tests.rows import block, mooncake_row, row
+from tests.test_cli import SMALL, imported
 
 NAME = "<img src=x onerror=alert(1)>$a^$.jsonl"
 OF_A_RUN = ["hit_rate", "occupancy", "latency", "miss_causes", "worker_load", "session"]
@@ -97,3 +99,13 @@ def test_a_page_needs_no_latency(tmp_path):
     assert "first token" not in kvsim.report(tmp_path).read_text().replace(
         "time to first token.", ""
     )
+
+
+def test_a_table_lines_up_wide_characters_and_keeps_escapes_as_text(capsys):
+    show([[["Name", "Count", ""], ["日本語", "1", "a remark"], ["\x1b", "22", ""]]])
+    lines = ["Name    Count", "日本語      1  a remark", r"\x1b       22"]
+    assert capsys.readouterr().out.splitlines() == lines
+
+
+def test_a_runs_summary_needs_no_library_to_print():
+    assert not imported("run", *SMALL) & {"rich", "gzip", "html"}
