@@ -5,8 +5,10 @@ from itertools import combinations
 import pytest
 
 import kvsim
+from kvsim.reports.console import show
 from tests.browser import opened
 from tests.rows import block, mooncake_row, row
+from tests.test_cli import SMALL, imported
 
 NAME = "<img src=x onerror=alert(1)>$a^$.jsonl"
 OF_A_RUN = ["hit_rate", "occupancy", "latency", "miss_causes", "worker_load", "session"]
@@ -64,6 +66,13 @@ def test_a_sessions_picture_marks_each_expiry(run_rows):
     }
 
 
+def test_a_very_long_sessions_picture_stays_small(run_rows):
+    result = run_rows([mooncake_row(400_000 * n, [1, 2]) for n in range(3000)], timing="instant")
+    picture = kvsim.plot.session(result)
+    assert picture.get_suptitle().endswith("1 in 6") and len(picture.to_svg()) < 500_000
+    assert_legible(picture)
+
+
 def test_a_picture_of_one_run_says_how_to_choose_it_from_a_sweep(sweep):
     with pytest.raises(kvsim.InputError, match=r"\.point\(N\)"):
         kvsim.plot.hit_rate(sweep)
@@ -90,3 +99,13 @@ def test_a_page_needs_no_latency(tmp_path):
     assert "first token" not in kvsim.report(tmp_path).read_text().replace(
         "time to first token.", ""
     )
+
+
+def test_a_table_lines_up_wide_characters_and_keeps_escapes_as_text(capsys):
+    show([[["Name", "Count", ""], ["日本語", "1", "a remark"], ["\x1b", "22", ""]]])
+    lines = ["Name    Count", "日本語      1  a remark", r"\x1b       22"]
+    assert capsys.readouterr().out.splitlines() == lines
+
+
+def test_a_runs_summary_needs_no_library_to_print():
+    assert not imported("run", *SMALL) & {"rich", "gzip", "html"}

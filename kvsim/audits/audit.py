@@ -80,7 +80,7 @@ def _own_transcripts() -> list[str]:
 
 def _trace_log(path: str, block_tokens: int | None) -> Log:
     trace = assemble(path, read_trace(path, Naming(block_tokens=block_tokens)), Naming())
-    log = Log("trace", "hashes", dated=False, notes=[*trace.notes])
+    log = Log("trace", "hashes", notes=[*trace.notes])
     for r in trace.requests:
         times_s = (r.arrival_s, r.arrival_s + ANSWER_DELAY_S)
         call = Call(
@@ -130,20 +130,26 @@ def _always_hits(reaches: Sequence[Reach]) -> Usage:
     return columns(0 * read, prompts - read - for_1h, for_1h, read, 0 * read)
 
 
+def _some(names: Sequence[str]) -> str:
+    return ", ".join(names[:5]) + f" and {len(names) - 5:,} more" * (len(names) > 5)
+
+
 def _circumstances(
     logs: Sequence[Log], summary: dict[str, Any], providers: Providers, prices: PriceList
 ) -> dict[str, Any]:
-    notes = [note.strip() for log in logs for note in log.notes]
+    notes = [note for log in logs for note in log.notes]
     if unpriced := summary["unpriced_models"]:
-        names = ", ".join(unpriced).replace("(not named)", "requests that name no model")
+        names = _some(unpriced).replace("(not named)", "requests that name no model")
         notes.append(
             f"No price is known for {names}, so dollars leave out "
             f"{summary['unpriced_requests']:,} requests. Set pricing.model or pricing.models."
         )
-    for book in providers.books.values():
-        if book.unknown_models:
-            names = ", ".join(sorted(book.unknown_models))
-            notes.append(f"The caching rules of {names} are not known; {book.name}'s are assumed.")
+    for name in ("anthropic", "openai"):
+        books = [book for book in providers.books.values() if book.name == name]
+        if unknown := sorted({model for book in books for model in book.unknown_models}):
+            notes.append(
+                f"The caching rules of {_some(unknown)} are not known; {name}'s are assumed."
+            )
     unreadable = [fault for log in logs for fault in log.unreadable]
     rejected = [fault for log in logs for fault in log.rejected]
     recorded = {call.usage is not None for log in logs for call in log.calls}

@@ -1,0 +1,31 @@
+"""Times as logs give them, in seconds from 1970."""
+
+from datetime import UTC, datetime
+
+_LAST_S = 1e11
+
+
+def day_of(time_s: float) -> int | None:
+    """Days from 1970, or None for a time that counts from its log's start."""
+    return int(time_s // 86400) if 1e9 < time_s <= _LAST_S else None
+
+
+def epoch_s(moment: datetime | str | float | None) -> float:
+    """Text is ISO or a number, and UTC without a zone. A large number is in ms, us or ns."""
+    if moment is None:
+        raise ValueError("it has no timestamp")
+    time = moment
+    if isinstance(time, str):
+        try:
+            is_number = ":" not in time and time.replace(".", "", 1).isdigit()
+            time = float(time) if is_number else datetime.fromisoformat(time)
+        except ValueError:
+            time = -1.0
+    if isinstance(time, datetime):
+        time = (time if time.tzinfo else time.replace(tzinfo=UTC)).timestamp()
+    else:
+        while _LAST_S < time < 1e20:
+            time /= 1000
+    if not 0 <= time <= _LAST_S:
+        raise ValueError(f"{str(moment)[:40]!r} is not a date and time")
+    return time
