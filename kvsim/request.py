@@ -38,7 +38,7 @@ class Blocks(Struct, gc=False):
 
 
 class Request(Struct, gc=False):
-    """Readers fill in what the trace says, and `traces.assemble` the rest. Replay only reads."""
+    """Readers fill in what the trace says, `traces.assemble` what follows, a replay its `marks`."""
 
     line: int
     arrival_s: float
@@ -64,6 +64,9 @@ class Request(Struct, gc=False):
     # to the first and the last token on a real server.
     think_s: float | None = None
     measured_s: tuple[float, float] | None = None
+    # The breakpoints that the rules give it, and the last one's end.
+    marks: Sequence[Mark] = ()
+    stored_tokens: int = 0
 
     @property
     def scope(self) -> tuple[str | None, str | None]:

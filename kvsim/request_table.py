@@ -8,13 +8,12 @@ from typing import Any, TypeVar
 
 from msgspec import structs
 
+from kvsim.prefix.uses import Uses
 from kvsim.request import Request
 
 Column = TypeVar("Column", bound=MutableSequence[Any])
 
-BATCH_ROWS = 2048
-"""Strands are retired after each batch of this many requests."""
-
+_BATCH_ROWS = 256
 _ALL = slice(None)
 _DEFAULTS = {field.name: field.default for field in structs.fields(Request)}
 
@@ -44,7 +43,8 @@ class RequestTable:
         steps = zip(numbers, numbers, numbers, strict=True)
         paths = map(tuple, map(islice, repeat(steps), self._path_lengths))
         columns: dict[str, Any] = self._columns | {"path": paths}
-        return map(Request, *(columns.get(n, repeat(value)) for n, value in _DEFAULTS.items()))
+        given = list(_DEFAULTS)[: 1 + max(map(list(_DEFAULTS).index, columns))]
+        return map(Request, *(columns.get(field, repeat(_DEFAULTS[field])) for field in given))
 
     def column(self, field: str, rows: slice = _ALL) -> Sequence[Any]:
         if field in self._columns:
@@ -70,12 +70,12 @@ class RequestTable:
             if field in self._columns:
                 self._columns[field].extend(values)
         self._path_lengths.extend(map(len, paths))
-        self._path_numbers.extend(chain.from_iterable(chain.from_iterable(paths)))
+        self._path_numbers.fromlist(list(chain.from_iterable(chain.from_iterable(paths))))
 
     def set_strands(self, strands: "array[int]") -> None:
         """Renumber the strands of every path, end to end."""
         self._path_numbers[::3] = strands
-        vars(self).pop("retired", None)
+        vars(self).pop("_use_counts", None)
 
     def reordered(self, rows: Sequence[int]) -> "RequestTable":
         table = RequestTable()
@@ -87,28 +87,24 @@ class RequestTable:
             table._path_numbers += self._path_numbers[3 * starts[row] : 3 * starts[row + 1]]
         return table
 
+    def uses(self) -> Uses:
+        return Uses(self._use_counts[:])
+
+    def batches(self) -> Iterator[tuple[list[Request], list[int]]]:
+        """Some requests at a time, with the strands that no later one uses."""
+        requests, uses = iter(self), self.uses()
+        while batch := list(islice(requests, _BATCH_ROWS)):
+            for request in batch:
+                uses.end(request.path)
+            yield batch, uses.take_dead()
+
     @cached_property
-    def retired(self) -> list["array[int]"]:
-        """For each batch but the last, the strands that no later batch uses.
-
-        Whoever keeps notes by strand can drop these. That saves memory, and decides nothing.
-        """
+    def _use_counts(self) -> "array[int]":
         strands = self._path_numbers[::3]
-        later = bytearray(max(strands, default=0) + 1)
-        retired = []
-        for row in reversed(range(0, len(self), BATCH_ROWS)):
-            start = len(strands) - sum(self._path_lengths[row : row + BATCH_ROWS])
-            retired.append(array("i", [s for s in set(strands[start:]) if not later[s]]))
-            del strands[start:]
-            for strand in retired[-1]:
-                later[strand] = True
-        return retired[:0:-1]
-
-    def batches(self) -> Iterator[tuple[list[Request], Sequence[int]]]:
-        """Each batch of requests, with the strands that retire after it."""
-        requests = iter(self)
-        for retired in (*self.retired, ()):
-            yield list(islice(requests, BATCH_ROWS)), retired
+        counts = array("i", [0]) * (max(strands, default=0) + 1)
+        for strand in strands:
+            counts[strand] += 1
+        return counts
 
 
 def reordered(column: Column, rows: Sequence[int]) -> Column:

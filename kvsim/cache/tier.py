@@ -137,7 +137,7 @@ class Tier:
             if pin < end:
                 pins = holding.pins
                 if pins[-1] < end:
-                    self.free_pages -= -pins[-1] // page - -end // page
+                    self.free_pages -= (end - 1) // page - (pins[-1] - 1) // page
                 insort(pins, end)
                 if pin > start:
                     pins.remove(pin)  # type: ignore[arg-type]
@@ -146,11 +146,11 @@ class Tier:
             elif end <= holding.end:
                 continue
             if end > holding.end:
-                self.used_pages += -holding.end // page - -end // page
+                self.used_pages += (end - 1) // page - (holding.end - 1) // page
                 holding.end = end
             self._enqueue(holding)
         if pin < depth:
-            self.reserve(-depth // page - -pin // page)  # type: ignore[arg-type]
+            self.reserve((pin - 1) // page - (depth - 1) // page)  # type: ignore[arg-type]
 
     def pin(self, path: Path, depth: int, tokens: int) -> int:
         """Hold a request's `tokens`: pin what is here of the first `depth`, and reserve the rest.
@@ -166,11 +166,11 @@ class Tier:
                 pinned = holding.end
             pins = holding.pins
             if pins[-1] < pinned:
-                self.free_pages -= -pins[-1] // page - -pinned // page
+                self.free_pages -= (pinned - 1) // page - (pins[-1] - 1) // page
             insort(pins, pinned)
             if pinned < end:
                 break
-        self.reserve(-pinned // page - -tokens // page)
+        self.reserve((tokens - 1) // page - (pinned - 1) // page)
         return pinned
 
     def unpin(self, path: Path, pinned: int, tokens: int) -> None:
@@ -185,10 +185,10 @@ class Tier:
             pins = holding.pins
             pins.remove(end)
             if pins[-1] < end:
-                self.free_pages += -pins[-1] // page - -end // page
+                self.free_pages += (end - 1) // page - (pins[-1] - 1) // page
                 if holding.ticket is None:
                     self._enqueue(holding)
-        self.reserve(-tokens // page - -pinned // page)
+        self.reserve((pinned - 1) // page - (tokens - 1) // page)
 
     def reserve(self, pages: int) -> None:
         """Set pages aside for a request, or give them back with a negative number."""
@@ -218,6 +218,8 @@ class Tier:
                 pages = self._cut_tail(holding, excess)  # type: ignore[arg-type]
                 self.evicted_pages += pages
                 excess -= pages
+                if holding.ticket is None:
+                    heappop(queue)
 
     def forget(self, strands: Set[int]) -> None:
         """For strands that will not be used again: if nothing ever leaves, their count will do."""
@@ -285,7 +287,7 @@ class Tier:
     def _cut_tail(self, holding: Holding, pages: int, floor: int = 0) -> int:
         """Drop up to `pages`, down to `floor`, a pin, a later use or a longer TTL. Say how many."""
         uses, ttls, page = holding.uses, holding.ttls, self.page_tokens
-        held_pages = -(-holding.end // page)
+        held_pages = (holding.end - 1) // page + 1
         end = (held_pages - pages) * page
         if end < floor:
             end = floor
@@ -295,12 +297,13 @@ class Tier:
             end = uses[1][1]
         if ttls and len(ttls) > 1:
             end = max(end, ttls[1][1])
-        pages = held_pages + -end // page
+        pages = held_pages - 1 - (end - 1) // page
         self.used_pages -= pages
         if self.drops is not None:
             self.drops.append(Drop(holding.strand, end, holding.end))
         if end == holding.start:
             del self._holdings[holding.strand]
+            holding.ticket = None
             return pages
         holding.end = end
         stairs.cut(uses, end)

@@ -10,6 +10,7 @@ from kvsim.cache import stairs
 from kvsim.cache.hierarchy import Cache
 from kvsim.manager.lease import Lease
 from kvsim.prefix.tree import Path, forget
+from kvsim.prefix.uses import Uses
 from kvsim.request import Mark
 from kvsim.rules.ledger import Ledger
 from kvsim.units import deadline
@@ -43,7 +44,8 @@ class _Past(Struct, gc=False):
 class History:
     """What the whole fleet has been sent, and which request last stored each token."""
 
-    def __init__(self) -> None:
+    def __init__(self, uses: Uses) -> None:
+        self._uses_left = uses.left
         # For each worker, what brings its cache up to date before another looks into it.
         self.catch_up: dict[int, Callable[[float], None]] = {}
         self.orders = count(1)  # of stamps
@@ -76,10 +78,10 @@ class History:
         `readable` is what it could have read, and `unread_cause` why it read less.
         """
         request, rules, done = lease.request, lease.rules, lease.read_tokens
-        sent, spans = self._record(lease, request.named_tokens, lease.stored_tokens, resident)
+        sent, spans = self._record(lease, request.named_tokens, request.stored_tokens, resident)
         known = spans[-1][0] if spans else resident  # what was ever stored
         if resident > done:
-            marks = lease.breakpoints
+            marks = request.marks
             spans = [span for span in spans if span[0] > resident]
             # Where a lost tail is what put the rest out of reach, its cause covers the rest too.
             if not (spans and rules.read(request, marks, known, ledger, -inf) > resident):
@@ -114,6 +116,8 @@ class History:
             kept = end if end < stored else stored
             past = self._pasts.get(strand)
             if past is None:
+                if self._uses_left[strand] == 1:
+                    break  # no other request comes this way
                 self._pasts[strand] = _Past(end, [(order, kept, lease)] if start < kept else [])
                 continue
             if past.sent_end < end:

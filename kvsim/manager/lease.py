@@ -16,8 +16,6 @@ class Lease(Struct, gc=False):
     rules: Rules
     worker: int
     stamp: Stamp
-    breakpoints: Sequence[Mark]
-    stored_tokens: int  # up to the last breakpoint
     read_tokens: int
     loads: Sequence[Read]  # the part of that which is not in VRAM
     read_marks: Sequence[Mark]

@@ -36,28 +36,24 @@ class Manager:
 
     def would_read(self, request: Request, now_s: float) -> int:
         """How many tokens the request would read here. Changes nothing."""
-        rules = self._book[request.model]
-        marks = rules.breakpoints(request)
-        if not marks or not (resident := self.cache.depth(request.path)):
+        resident = self.cache.depth(request.path)
+        if resident > request.stored_tokens:
+            resident = request.stored_tokens
+        if not resident:
             return 0
-        if resident > marks[-1][0]:
-            resident = marks[-1][0]
-        return rules.read(request, marks, resident, self._ledger, now_s)
+        return self._book[request.model].read(request, request.marks, resident, self._ledger, now_s)
 
     def most_read(self, request: Request, resident: int) -> int:
         """The most that the request could read on any worker that holds `resident` tokens of it."""
-        rules = self._book[request.model]
-        marks = rules.breakpoints(request)
-        resident = min(resident, marks[-1][0]) if marks else 0
+        rules, resident = self._book[request.model], min(resident, request.stored_tokens)
         if not resident or rules.parameters.mechanism == "entries":
             return resident
-        return rules.read(request, marks, resident, self._ledger, -inf)
+        return rules.read(request, request.marks, resident, self._ledger, -inf)
 
     def fits(self, request: Request, tokens: int, spare_pages: int) -> bool:
         """Whether `tokens` of the request fit, given that it shares what others have pinned."""
-        marks = self._book[request.model].breakpoints(request)
-        shared = min(self._vram.pinned_depth(request.path), marks[-1][0]) if marks else 0
         vram = self._vram
+        shared = min(vram.pinned_depth(request.path), request.stored_tokens)
         return vram.pages(tokens) - vram.pages(shared) + spare_pages <= vram.free_pages
 
     def admit(
@@ -73,9 +69,7 @@ class Manager:
         It reads no more than `visible_tokens`, for the reason `unread_cause`.
         """
         path, vram, ledger = request.path, self._vram, self._ledger
-        rules = self._book[request.model]
-        marks = rules.breakpoints(request)
-        stored = marks[-1][0] if marks else 0
+        rules, marks, stored = self._book[request.model], request.marks, request.stored_tokens
         pinned = resident = vram.pin(path, stored, tokens)
         if self.cache.lower and resident < stored:
             resident = min(self.cache.depth(path), stored)
@@ -90,9 +84,8 @@ class Manager:
         writes = _write_marks(marks, read) if len(marks) > 1 else marks if stored > read else ()
         stamp = (next(self._history.orders), now_s)
         lease = Lease(
-            request, rules, self.worker, stamp, marks, stored, read, loads, read_marks, writes,
-            pinned, {},
-        )  # fmt: skip
+            request, rules, self.worker, stamp, read, loads, read_marks, writes, pinned, {}
+        )
         self._history.explain(lease, resident, readable, unread_cause, ledger)
         if self.on_admit:
             self.on_admit(lease)
@@ -110,9 +103,9 @@ class Manager:
     def publish(self, lease: Lease, now_s: float) -> None:
         """The prompt is computed: from now on, others can read what the request writes."""
         if lease.rules.parameters.mechanism == "entries":
-            self._write_entries(lease, lease.breakpoints, now_s)
+            self._write_entries(lease, lease.request.marks, now_s)
         lease.published = True
-        self._store(lease, lease.write_marks, lease.stored_tokens)
+        self._store(lease, lease.write_marks, lease.request.stored_tokens)
 
     def finish(self, lease: Lease, tokens: int, now_s: float) -> None:
         """Free the request's `tokens` of memory, keeping its reply where the rules say so."""
@@ -149,9 +142,14 @@ class Manager:
 
     def _keep_reply(self, lease: Lease, now_s: float) -> None:
         parameters = lease.rules.parameters
-        if (end := lease.rules.with_reply(lease.request)) > lease.stored_tokens:
+        if (end := lease.rules.with_reply(lease.request)) > lease.request.stored_tokens:
             marks = [
-                (end, lease.breakpoints[-1][1] if lease.breakpoints else parameters.breakpoint_ttl)
+                (
+                    end,
+                    lease.request.marks[-1][1]
+                    if lease.request.marks
+                    else parameters.breakpoint_ttl,
+                )
             ]
             if parameters.mechanism == "entries":
                 self._write_entries(lease, marks, now_s)

@@ -12,7 +12,7 @@ from operator import ne
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kvsim.prefix.cold import ColdStrands
+    from kvsim.prefix.cold import ColdList
 
 Path = tuple[tuple[int, int, int], ...]
 """(strand, start, end) from the root down. Starts and ends count tokens from the prompt's start."""
@@ -26,9 +26,10 @@ class PrefixTree:
 
     def __init__(self) -> None:
         self._numbers = count()
-        self._strands: dict[_Branch, tuple[int, list[Hashable]]] = {}  # number and keys
-        self._origins: dict[int, _Branch] = {}
-        self._cold: ColdStrands | None = None
+        # A strand's number and keys, or else its place among the cold ones.
+        self._strands: dict[_Branch, Any] = {}
+        self._origins: dict[int, _Branch] = {}  # of those that are not cold
+        self._cold: ColdList | None = None
 
     def __len__(self) -> int:
         return len(self._strands)
@@ -47,8 +48,8 @@ class PrefixTree:
         branch: _Branch = (scope, keys[0])
         rest = list(keys)
         done = start = 0
-        while found := self._strands.get(branch) or (self._cold and self._cold.get(branch)):
-            strand, known = self._strands[branch] = found
+        while (found := self._strands.get(branch)) is not None:
+            strand, known = self._warm(branch, found) if type(found) is int else found
             shared = next(compress(count(), map(ne, known, rest)), None)
             if shared is None:
                 known += rest[len(known) :]
@@ -83,15 +84,23 @@ class PrefixTree:
 
         Keys must be numbers, text, bytes or tuples of them.
         """
-        from kvsim.prefix.cold import ColdStrands
+        from kvsim.prefix.cold import ColdList
 
-        self._cold = self._cold or ColdStrands()
-        self._cold.update(self._strands)
-        self._strands, self._origins = {}, {}
+        cold = self._cold = self._cold or ColdList()
+        branches, first = self._origins.values(), len(cold)
+        cold.extend(map(self._strands.__getitem__, branches))
+        self._strands.update(zip(branches, count(first)))
+        self._origins.clear()
 
     def close(self) -> None:
-        if self._cold:
+        if self._cold is not None:
             self._cold.close()
+
+    def _warm(self, branch: _Branch, place: int) -> tuple[int, list[Hashable]]:
+        assert self._cold
+        strand, keys = self._strands[branch] = self._cold[place]
+        self._origins[strand] = branch
+        return strand, keys
 
 
 class SentPrefixes:

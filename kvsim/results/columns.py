@@ -101,7 +101,7 @@ def step_columns(records: Records, samples: Sequence[Sample], setup: Setup) -> C
 def _conversations(requests: RequestTable) -> Iterator[str]:
     """The session; or else the first line of a chain of prompts that each extend the one before."""
     tips = Tips[str]()
-    for batch, retired in requests.batches():
+    for batch, dead in requests.batches():
         for request in batch:
             name = request.session
             if name is None:
@@ -109,4 +109,4 @@ def _conversations(requests: RequestTable) -> Iterator[str]:
                 name = continued[-1][1] if continued else f"line {request.line}"
                 tips.add(request.path, whole, name)
             yield name
-        tips.forget(retired)
+        tips.forget(dead)

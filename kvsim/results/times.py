@@ -1,9 +1,8 @@
 """Each request's latencies, simulated or measured, and their statistics."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 from math import fsum
-from operator import is_not, sub
+from operator import sub
 from typing import Any
 
 from kvsim.sim.records import Records
@@ -54,7 +53,7 @@ def _per_token(records: Records, firsts_s: Sequence[float], lasts_s: Sequence[fl
 
 def statistics(times_s: Iterable[float | None]) -> dict[str, float | None]:
     """Percentiles interpolate between neighbours, as numpy's do."""
-    values: list[float] = list(filter(partial(is_not, None), times_s))  # type: ignore[arg-type]
+    values = [time_s for time_s in times_s if time_s is not None]
     if not values:
         return dict.fromkeys(["mean", "p50", "p90", "p99"])
     found: dict[str, float | None] = {"mean": fsum(values) / len(values)}

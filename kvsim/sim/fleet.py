@@ -1,7 +1,7 @@
 """Builds the tiers and workers of a set-up, and wires them together."""
 
 from array import array
-from collections.abc import Set
+from collections.abc import Sequence
 from functools import partial
 from math import nan
 
@@ -14,6 +14,7 @@ from kvsim.errors import InputError
 from kvsim.manager.causes import History
 from kvsim.manager.lease import Lease
 from kvsim.manager.manager import Manager
+from kvsim.prefix.uses import Uses
 from kvsim.rules.ledger import Ledger
 from kvsim.sim.engine import Engine
 from kvsim.sim.eviction import LikelyReuse
@@ -23,23 +24,24 @@ from kvsim.sim.worker import InstantWorker, OnFinish, Worker
 
 
 class Fleet:
-    def __init__(self, env: Environment, setup: Setup, on_finish: OnFinish) -> None:
-        self._history = History()
+    def __init__(self, env: Environment, setup: Setup, uses: Uses, on_finish: OnFinish) -> None:
+        self._history = History(uses)
         self._policy = setup.eviction() if setup.eviction else None
         self._ranks = array("d")  # by the order of an admission
         self.keepers = self._build_tiers(env, setup)  # by level, then by device
         self._ledgers = [Ledger() for _ in self.keepers[-1]]
         self.workers = [self._build_worker(env, setup, n, on_finish) for n in range(setup.workers)]
 
-    def forget(self, strands: Set[int]) -> None:
+    def forget(self, strands: Sequence[int]) -> None:
         """No request will use these again."""
         self._history.forget(strands)
-        for ledger in self._ledgers:
-            ledger.forget(strands)
-        for keeper in self.keepers[0]:
-            keeper.tier.forget(strands)
         if isinstance(self._policy, LikelyReuse):
             self._policy.forget(strands)
+        dead = set(strands)
+        for ledger in self._ledgers:
+            ledger.forget(dead)
+        for keeper in self.keepers[0]:
+            keeper.tier.forget(dead)
 
     def _build_tiers(self, env: Environment, setup: Setup) -> list[list[Keeper]]:
         levels: list[list[Keeper]] = []

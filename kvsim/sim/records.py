@@ -8,11 +8,9 @@ from typing import Any
 from kvsim.request_table import RequestTable, reordered
 from kvsim.sim.job import Job
 
-UNFINISHED_S = -1.0
 
-
-def _filled(kind: str, size: int, value: float = 0) -> "array[Any]":
-    return array(kind, [value]) * size
+def _zeros(kind: str, size: int) -> "array[Any]":
+    return array(kind, [0]) * size
 
 
 class Records:
@@ -20,11 +18,11 @@ class Records:
 
     def __init__(self, requests: RequestTable, tiers: int) -> None:
         size = len(requests)
-        counts = partial(_filled, "i", size)
+        counts = partial(_zeros, "i", size)
         self.requests = requests
         self.workers, self.preemptions = counts(), counts()
-        self.arrivals_s, self.starts_s = _filled("d", size), _filled("d", size)
-        self.first_tokens_s, self.finishes_s = _filled("d", size), _filled("d", size, UNFINISHED_S)
+        self.arrivals_s, self.starts_s = _zeros("d", size), _zeros("d", size)
+        self.first_tokens_s, self.finishes_s = _zeros("d", size), _zeros("d", size)
         self.reads = [counts() for _ in range(tiers)]
         # By cause and by TTL. A column is made when a request first has tokens in it.
         self.missed: dict[str, array[int]] = defaultdict(counts)

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from simpy import Environment
 
 from kvsim.request import Request
-from kvsim.request_table import BATCH_ROWS, RequestTable
+from kvsim.request_table import RequestTable
 from kvsim.sim.arrivals import Arrivals
 from kvsim.sim.fleet import Fleet
 from kvsim.sim.job import Job
-from kvsim.sim.records import UNFINISHED_S, Records
+from kvsim.sim.records import Records
 from kvsim.sim.routers import make_router
 from kvsim.sim.sampler import Sampler
 from kvsim.sim.setup import Setup
@@ -26,20 +26,22 @@ class Replay:
         setup: Setup,
         requests: RequestTable,
         progress: Progress | None = None,
-        progress_every: int = 1024,
+        progress_every: int | None = None,
     ) -> None:
         self.records = Records(requests, len(setup.tiers))
         self._progress = progress
-        self._progress_every = progress_every
+        # Forgetting comes with it, and that takes a moment for each worker.
+        self._progress_every = progress_every or max(256, setup.workers)
         self._unfinished = len(requests)
-        self._retired_batches = 0
+        self._uses = requests.uses()
+        self._book = setup.book
         self._env = Environment()
         self._done = self._env.event()
         self._arrivals = Arrivals(self._env, setup, requests, self._arrive)
         self._closed_loop = setup.closed_loop
-        self._fleet = Fleet(self._env, setup, self._on_finish)
+        self._fleet = Fleet(self._env, setup, self._uses, self._on_finish)
         self.keepers, self.workers = self._fleet.keepers, self._fleet.workers
-        self._router = make_router(setup, self.workers)
+        self._router = make_router(setup, self.workers, self._uses)
         self.sampler = Sampler(self._env, self.keepers, requests.arrivals_s[-1] / setup.rate)
 
     def run(self) -> None:
@@ -59,30 +61,22 @@ class Replay:
             vars(part).clear()
 
     def _arrive(self, request: Request, row: int, now_s: float) -> None:
+        if marks := self._book[request.model].breakpoints(request):
+            request.marks, request.stored_tokens = marks, marks[-1][0]
         self.workers[self._router.route(request, now_s)].submit(Job(request, row, now_s), now_s)
 
     def _on_finish(self, job: Job, now_s: float) -> None:
         self.records.close(job, now_s)
         if self._closed_loop:
             self._arrivals.finished(job.row, now_s)
-        self._unfinished -= 1
-        if self._unfinished % self._progress_every:
+        self._uses.end(job.request.path)
+        self._unfinished = unfinished = self._unfinished - 1
+        if unfinished % self._progress_every:
             return
-        if not self._unfinished:
+        self._router.forget(dead := self._uses.take_dead())
+        self._fleet.forget(dead)
+        if not unfinished:
             self._done.succeed()
-            return
-        self._forget()
-        if self._progress:
+        elif self._progress:
             total = len(self.records.requests)
-            self._progress(total - self._unfinished, total)
-
-    def _forget(self) -> None:
-        """Drop the notes on strands that only finished requests use, so memory stays level."""
-        retired = self.records.requests.retired
-        while (batch := self._retired_batches) < len(retired):
-            rows = slice(batch * BATCH_ROWS, (batch + 1) * BATCH_ROWS)
-            if UNFINISHED_S in self.records.finishes_s[rows]:
-                break
-            self._router.forget(retired[batch])
-            self._fleet.forget(set(retired[batch]))
-            self._retired_batches += 1
+            self._progress(total - unfinished, total)

@@ -19,9 +19,9 @@ def find_changes(requests: RequestTable) -> None:
     if not has_contents and requests.values("session") == {None}:
         return
     finder, changed = _Finder(), array("i")
-    for batch, retired in requests.batches():
+    for batch, dead in requests.batches():
         changed.extend(map(finder.changed_tokens, batch))
-        finder.sent.forget(retired)
+        finder.sent.forget(dead)
     requests.set_column("changed_tokens", changed)
 
 

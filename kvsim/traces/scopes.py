@@ -15,7 +15,7 @@ def separate_scopes(requests: RequestTable) -> None:
     strands, foreign, numbers = array("i"), array("i"), count()
     copies: dict[int, dict[Hashable, int]] = {}  # by shared strand and scope
     sent_anywhere, sent_within = SentPrefixes(), SentPrefixes()
-    for batch, retired in requests.batches():
+    for batch, dead in requests.batches():
         for request in batch:
             path, scope = [], request.scope
             for shared, start, end in request.path:
@@ -27,8 +27,8 @@ def separate_scopes(requests: RequestTable) -> None:
             anywhere = sent_anywhere.add(request.path, request.named_tokens)
             within = sent_within.add(tuple(path), request.named_tokens)
             foreign.append(anywhere if anywhere > within else 0)
-        sent_within.forget(strand for shared in retired for strand in copies[shared].values())
-        sent_anywhere.forget(retired)
-        forget(copies, retired)
+        sent_within.forget(strand for shared in dead for strand in copies[shared].values())
+        sent_anywhere.forget(dead)
+        forget(copies, dead)
     requests.set_strands(strands)
     requests.set_column("foreign_tokens", foreign)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from kvsim.errors import InputError
+from kvsim.prefix.uses import Uses
 from kvsim.request import Request
 from kvsim.request_table import RequestTable
 from kvsim.sim.routers.base import Router
@@ -29,8 +30,8 @@ BLIND_ROUTERS = ("sticky", "round_robin", "random")  # these never look at a wor
 class _Own(Router):
     """A user's router, with its answers checked."""
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._router = spec.own_class(workers)
 
     def route(self, request: Request, now_s: float) -> int:
@@ -41,9 +42,9 @@ class _Own(Router):
         return int(number)
 
 
-def make_router(setup: Setup, workers: Sequence[Worker]) -> Router:
+def make_router(setup: Setup, workers: Sequence[Worker], uses: Uses) -> Router:
     spec = setup.router
-    return (_Own if spec.own_class else ROUTERS[spec.name])(spec, workers)
+    return (_Own if spec.own_class else ROUTERS[spec.name])(spec, workers, uses)
 
 
 def blind_routes(setup: Setup, requests: RequestTable) -> list[int]:
@@ -52,8 +53,8 @@ def blind_routes(setup: Setup, requests: RequestTable) -> list[int]:
         return [0] * len(requests)
     name = setup.router.name if setup.router.name in BLIND_ROUTERS else "sticky"
     nobody: list[Any] = [None] * setup.workers
-    router, routes = ROUTERS[name](setup.router, nobody), []
-    for batch, retired in requests.batches():
+    router, routes = ROUTERS[name](setup.router, nobody, requests.uses()), []
+    for batch, dead in requests.batches():
         routes += [router.route(request, request.arrival_s / setup.rate) for request in batch]
-        router.forget(retired)
+        router.forget(dead)
     return routes

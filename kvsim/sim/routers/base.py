@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 
+from kvsim.prefix.uses import Uses
 from kvsim.request import Request
 from kvsim.sim.setup import RouterSpec
 from kvsim.sim.worker import Worker
 
 
 class Router:
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
         self.spec = spec
         self.workers = workers
+        self.uses = uses
 
     def route(self, request: Request, now_s: float) -> int:
         """The number of the worker that gets the request."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import cycle
 from random import Random
 
+from kvsim.prefix.uses import Uses
 from kvsim.request import Request
 from kvsim.sim.routers.base import Router
 from kvsim.sim.setup import RouterSpec
@@ -11,8 +12,8 @@ from kvsim.sim.worker import Worker
 
 
 class RoundRobin(Router):
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._turns = cycle(range(len(workers)))
 
     def route(self, request: Request, now_s: float) -> int:
@@ -20,8 +21,8 @@ class RoundRobin(Router):
 
 
 class Uniform(Router):
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._random = Random(spec.seed)
 
     def route(self, request: Request, now_s: float) -> int:

@@ -1,6 +1,5 @@
 """Routers that weigh what a worker has cached against its load."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
@@ -8,6 +7,7 @@ from math import inf
 
 from kvsim.cache.tier import Tier
 from kvsim.prefix.tree import forget
+from kvsim.prefix.uses import Uses
 from kvsim.request import NO_TTL, Request
 from kvsim.sim.routers.by_load import ByLoad, Rank
 from kvsim.sim.setup import RouterSpec
@@ -26,21 +26,32 @@ class ByCache(ByLoad):
     those workers in order of charge, until even a full hit could not make one the best.
     """
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._group_size = len(workers[0].manager.group)  # of workers that share a tier
-        self._groups: dict[int, set[int]] = defaultdict(set)  # by strand: those that were sent it
+        self._groups: dict[int, set[int]] = {}  # by strand: those that were sent it
         self._everyone = (0, {number // self._group_size for number in range(len(workers))})
 
     def route(self, request: Request, now_s: float) -> int:
-        order, size = self._sorted_ranks(), self._group_size
-        levels = [self._everyone]
+        levels, fresh = [self._everyone], []
         for strand, _, end in request.path:
-            levels.append((end, self._groups[strand]))
+            if groups := self._groups.get(strand):
+                levels.append((end, groups))
+            elif self.uses.left[strand] > 1:
+                fresh.append(strand)
+        number = self._search(request, levels, now_s)
+        group = number // self._group_size
+        for _, groups in levels:
+            groups.add(group)
+        for strand in fresh:
+            self._groups[strand] = {group}
+        self._changed.add(number)
+        return number
+
+    def _search(self, request: Request, levels: list[tuple[int, set[int]]], now_s: float) -> int:
+        order, size = self._sorted_ranks(), self._group_size
         best, best_rank, best_read = inf, order[0], 0
         for depth, groups in reversed(levels):
-            if not groups:
-                continue
             ranks = order
             if size == 1 and len(groups) <= _FEW:
                 ranks = sorted(map(self._ranks.__getitem__, groups))
@@ -57,12 +68,8 @@ class ByCache(ByLoad):
                     if read < depth:
                         most = self._most_read(request, depth)
                         least, depth = self._cost(request, None, most, now_s), 0
-        number = best_rank[2]
-        for _, groups in levels:
-            groups.add(number // size)
-        self._changed.add(number)
-        self._chose(request, number, best_read, now_s)
-        return number
+        self._chose(request, best_rank[2], best_read, now_s)
+        return best_rank[2]
 
     def forget(self, strands: Sequence[int]) -> None:
         forget(self._groups, strands)
@@ -85,8 +92,8 @@ class ByCache(ByLoad):
 class CacheAware(ByCache):
     """Sees every cache, and picks the least of: tokens to compute, plus weighted load."""
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._fills = [0.0] * len(workers)
 
     def _rank(self, number: int) -> Rank:
@@ -106,8 +113,8 @@ class Approximate(CacheAware):
     It pictures a worker's tiers as one LRU cache, as large as the largest and as lasting.
     """
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         tiers = workers[0].cache.tiers
         size, ttl_s = max(t.capacity_pages for t in tiers), max(t.ttl_s for t in tiers)
         self._guesses = [Tier(size, tiers[0].page_tokens, min(ttl_s, spec.ttl_s)) for _ in workers]
@@ -137,8 +144,8 @@ class Soonest(ByCache):
     _OWN_WEIGHT = 4.0
     _LOAD_S = 5e-7  # for each token in progress, which slows every step and takes up the cache
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._busy_until_s = [0.0] * len(workers)
         self._prefill_s = lru_cache(64)(workers[0].prefill_s)
 

@@ -3,6 +3,7 @@
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 
+from kvsim.prefix.uses import Uses
 from kvsim.request import Request
 from kvsim.sim.routers.base import Router
 from kvsim.sim.setup import RouterSpec
@@ -15,8 +16,8 @@ Rank = tuple[float, float, int]
 class ByLoad(Router):
     """A worker's rank may change only when it is given a request or ends one."""
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._ranks: list[Rank] = [(0.0, 0.0, number) for number in range(len(workers))]
         self._order = self._ranks[:]
         self._changed: set[int] = set()  # `route` must add its choice
@@ -39,8 +40,8 @@ class ByLoad(Router):
 class LeastLoaded(ByLoad):
     """The fewest prompt tokens in progress; among equals, the fewest ever sent."""
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._sent_tokens = [0] * len(workers)
 
     def route(self, request: Request, now_s: float) -> int:

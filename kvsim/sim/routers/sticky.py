@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from kvsim.cache import stairs
 from kvsim.prefix.tree import forget
+from kvsim.prefix.uses import Uses
 from kvsim.request import Request
 from kvsim.sim.routers.base import Router
 from kvsim.sim.setup import RouterSpec
@@ -34,8 +35,8 @@ class Sticky(Router):
     off: each of them starts a new conversation. Only earlier requests are consulted.
     """
 
-    def __init__(self, spec: RouterSpec, workers: Sequence[Worker]) -> None:
-        super().__init__(spec, workers)
+    def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
+        super().__init__(spec, workers, uses)
         self._turns = cycle(range(len(workers)))
         self._sent_tokens = [0] * len(workers)
         self._total_tokens = 0
