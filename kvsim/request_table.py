@@ -22,18 +22,18 @@ class RequestTable:
     """Iterating makes a new `Request` of each row, so a change to one is not kept."""
 
     def __init__(self) -> None:
-        self.lines, self.arrivals_s = array("q"), array("d")
-        self.prompt_tokens, self.output_tokens = array("i"), array("i")
+        self.lines, self.arrivals_s = array("Q"), array("d")
+        self.prompt_tokens, self.output_tokens = array("I"), array("I")
         # By field. One that every request leaves at its default has no column.
         self._columns: dict[str, MutableSequence[Any]] = {
             "line": self.lines,
             "arrival_s": self.arrivals_s,
             "prompt_tokens": self.prompt_tokens,
             "output_tokens": self.output_tokens,
-            "named_tokens": array("i"),
+            "named_tokens": array("I"),
         }
-        self._path_lengths = array("i")
-        self._path_numbers = array("i")  # every path's strands, starts and ends, end to end
+        self._path_lengths = array("I")
+        self._path_numbers = array("I")  # every path's strands, starts and ends, end to end
 
     def __len__(self) -> int:
         return len(self._path_lengths)
@@ -82,7 +82,7 @@ class RequestTable:
         for field, column in self._columns.items():
             table._columns.setdefault(field, []).extend(map(column.__getitem__, rows))
         table._path_lengths = reordered(self._path_lengths, rows)
-        starts = array("q", accumulate(self._path_lengths, initial=0))
+        starts = array("Q", accumulate(self._path_lengths, initial=0))
         for row in rows:
             table._path_numbers += self._path_numbers[3 * starts[row] : 3 * starts[row + 1]]
         return table
@@ -101,7 +101,7 @@ class RequestTable:
     @cached_property
     def _use_counts(self) -> "array[int]":
         strands = self._path_numbers[::3]
-        counts = array("i", [0]) * (max(strands, default=0) + 1)
+        counts = array("I", [0]) * (max(strands, default=0) + 1)
         for strand in strands:
             counts[strand] += 1
         return counts

@@ -97,9 +97,9 @@ class History:
         missed = lease.missed_tokens
         for end, cause in spans:
             if end > done:
-                missed[cause] = missed.get(cause, 0) + end - done
+                missed.append((cause, end - done))
                 done = end
-        missed["new"] = request.prompt_tokens - done
+        missed.append(("new", request.prompt_tokens - done))
 
     def _record(self, lease: Lease, named: int, stored: int, resident: int) -> tuple[int, _Spans]:
         """Note that a request sends `named` tokens and stores `stored`.

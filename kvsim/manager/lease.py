@@ -21,5 +21,5 @@ class Lease(Struct, gc=False):
     read_marks: Sequence[Mark]
     write_marks: Sequence[Mark]  # with falling TTLs
     pinned_tokens: int
-    missed_tokens: dict[str, int]
+    missed_tokens: list[tuple[str, int]]  # a cause may come more than once
     published: bool = False

@@ -84,7 +84,7 @@ class Manager:
         writes = _write_marks(marks, read) if len(marks) > 1 else marks if stored > read else ()
         stamp = (next(self._history.orders), now_s)
         lease = Lease(
-            request, rules, self.worker, stamp, read, loads, read_marks, writes, pinned, {}
+            request, rules, self.worker, stamp, read, loads, read_marks, writes, pinned, []
         )
         self._history.explain(lease, resident, readable, unread_cause, ledger)
         if self.on_admit:

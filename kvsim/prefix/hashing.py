@@ -1,15 +1,26 @@
 """Cumulative hashes: a block's name covers its content and everything before it."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
+from xxhash import xxh3_64_intdigest as _id
 from xxhash import xxh3_128_digest as digest
 
-__all__ = ["HashedPrompt", "Hasher", "digest"]
+__all__ = ["HashedPrompt", "Hasher", "digest", "id_keys"]
 
 # Text is matched in pieces this long, about eight tokens.
 _PIECE_CHARACTERS = 32
 _ID_BYTES = 8
+
+
+def id_keys(ids: Sequence[Hashable]) -> "array[int]":
+    """A trace's own block ids. One that is not an unsigned 64-bit number is hashed to one."""
+    try:
+        return array("Q", ids)  # type: ignore[arg-type]
+    except (TypeError, OverflowError):
+        return array(
+            "Q", [i if type(i) is int and 0 <= i < 2**64 else _id(repr(i).encode()) for i in ids]
+        )
 
 
 class HashedPrompt:

@@ -5,8 +5,9 @@ so later work costs a step per strand (about two a prompt) however many blocks t
 Where strands begin and end depends on the order of interning, and affects only speed.
 """
 
+from array import array
 from collections import deque
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, MutableSequence, Sequence
 from itertools import compress, count, repeat
 from operator import ne
 from typing import TYPE_CHECKING, Any
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 
 Path = tuple[tuple[int, int, int], ...]
 """(strand, start, end) from the root down. Starts and ends count tokens from the prompt's start."""
+
+Keys = MutableSequence[Any]
+"""A name for each block: a list of bytes, or an `array` of 64-bit ids, which is far smaller."""
 
 _Branch = tuple[Hashable, ...]
 """(scope, first key) for a root; (strand, blocks before the fork, first key) otherwise."""
@@ -34,9 +38,7 @@ class PrefixTree:
     def __len__(self) -> int:
         return len(self._strands)
 
-    def intern(
-        self, scope: Hashable, keys: Sequence[Hashable], ends: Sequence[int], tokens: int
-    ) -> Path:
+    def intern(self, scope: Hashable, keys: Keys, ends: Sequence[int], tokens: int) -> Path:
         """Add a prompt and return its path.
 
         Block i is called `keys[i]` and ends at `ends[i]`, or at `tokens` if it is the last. Keys
@@ -46,13 +48,13 @@ class PrefixTree:
             return ()
         path = []
         branch: _Branch = (scope, keys[0])
-        rest = list(keys)
+        rest = keys[:]
         done = start = 0
         while (found := self._strands.get(branch)) is not None:
             strand, known = self._warm(branch, found) if type(found) is int else found
             shared = next(compress(count(), map(ne, known, rest)), None)
             if shared is None:
-                known += rest[len(known) :]
+                known.extend(rest[len(known) :])
                 break
             done += shared
             end = ends[done - 1]
@@ -80,10 +82,7 @@ class PrefixTree:
             del self._strands[self._origins.pop(strand)]
 
     def cool(self) -> None:
-        """Put every strand aside, after which it can be interned along but not spelt or forgotten.
-
-        Keys must be numbers, text, bytes or tuples of them.
-        """
+        """Put every strand aside. It can then be interned along, but not spelt or forgotten."""
         from kvsim.prefix.cold import ColdList
 
         cold = self._cold = self._cold or ColdList()
@@ -96,10 +95,12 @@ class PrefixTree:
         if self._cold is not None:
             self._cold.close()
 
-    def _warm(self, branch: _Branch, place: int) -> tuple[int, list[Hashable]]:
+    def _warm(self, branch: _Branch, place: int) -> tuple[int, Keys]:
         assert self._cold
-        strand, keys = self._strands[branch] = self._cold[place]
-        self._origins[strand] = branch
+        strand, keys = self._cold[place]
+        if isinstance(keys, bytes):
+            keys = array("Q", keys)
+        self._strands[branch], self._origins[strand] = (strand, keys), branch
         return strand, keys
 
 

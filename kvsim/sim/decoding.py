@@ -4,7 +4,7 @@ from bisect import bisect_left, insort
 from heapq import heapify, heappop, heappush
 
 from kvsim.cache.tier import Tier
-from kvsim.sim.job import Running
+from kvsim.sim.job import Job
 
 
 class Decoders:
@@ -18,32 +18,32 @@ class Decoders:
         self.count = 0
         self.context_tokens = 0
         self.step = 0  # how many have been taken
-        self.finishes: list[tuple[int, int, Running]] = []  # a heap of (last step, order, ...)
+        self.finishes: list[tuple[int, int, Job]] = []  # a heap of (last step, order, ...)
         self._vram = vram
         self._page_tokens = vram.page_tokens
         self._phases: list[int] = []
 
-    def add(self, running: Running, context_tokens: int, steps: int) -> None:
-        running.context_offset = offset = context_tokens - self.step
+    def add(self, job: Job, steps: int) -> None:
+        context_tokens = job.prefill_tokens
+        job.context_offset = offset = context_tokens - self.step
         self.count += 1
         self.context_tokens += context_tokens
         insort(self._phases, -offset % self._page_tokens)
-        heappush(self.finishes, (self.step + steps, running.lease.stamp[0], running))
+        heappush(self.finishes, (self.step + steps, job.lease.stamp[0], job))
 
-    def pop(self) -> tuple[Running, int]:
+    def pop(self) -> tuple[Job, int]:
         """Take out the sequence that ends first, with its context."""
-        running = heappop(self.finishes)[2]
-        offset = running.context_offset
-        assert offset is not None
+        job = heappop(self.finishes)[2]
+        offset = job.context_offset
         context_tokens = offset + self.step
         self.count -= 1
         self.context_tokens -= context_tokens
         self._phases.remove(-offset % self._page_tokens)
-        return running, context_tokens
+        return job, context_tokens
 
-    def remove(self, running: Running) -> int:
+    def remove(self, job: Job) -> int:
         """Take a sequence out before its end, and return its context."""
-        self.finishes[:] = [(-1, 0, r) if r is running else (s, o, r) for s, o, r in self.finishes]
+        self.finishes[:] = [(-1, 0, job) if entry[2] is job else entry for entry in self.finishes]
         heapify(self.finishes)
         return self.pop()[1]
 

@@ -14,7 +14,7 @@ from simpy import Environment
 from kvsim.manager.manager import Manager
 from kvsim.sim.alarm import ARRIVALS, WORKERS, Alarm, Ring, priority
 from kvsim.sim.decoding import Decoders
-from kvsim.sim.job import Job, Running
+from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
 from kvsim.sim.setup import Setup
 from kvsim.sim.stretch import Stretch
@@ -43,9 +43,9 @@ class Engine(Worker):
         self._vram = manager.cache.vram
         self._alarm = Alarm(env, priority(WORKERS, self.number), self._boundary)
         self._waiting: deque[Job] = deque()
-        self._running: dict[Running, None] = {}  # in order of admission
-        self._prefilling: deque[Running] = deque()
-        self._ending_prefill: deque[Running] = deque()  # their last chunks are in the current step
+        self._running: dict[Job, None] = {}  # in order of admission
+        self._prefilling: deque[Job] = deque()
+        self._ending_prefill: deque[Job] = deque()  # their last chunks are in the current step
         self._decoders = Decoders(self._vram)
         self._stretch = Stretch()
         self._unsettled_s = inf  # when the first step ends whose pages the cache has not seen
@@ -91,8 +91,8 @@ class Engine(Worker):
         if decoders.count:
             decoders.advance_to(step := self._stretch.first + self._stretch.steps)
             while decoders.count and decoders.finishes[0][0] == step:
-                running, context_tokens = decoders.pop()
-                self._finish(running, context_tokens, now_s)
+                job, context_tokens = decoders.pop()
+                self._finish(job, context_tokens, now_s)
         while self._ending_prefill:
             self._end_prefill(self._ending_prefill.popleft(), now_s)
         while vram.free_pages < decoders.count and vram.free_pages < decoders.next_pages():
@@ -112,36 +112,38 @@ class Engine(Worker):
         sequences = decoders.count
         room, pairs = batch - sequences, 0.0
         while True:
-            running = prefilling[0]
-            past = running.computed_tokens
-            if (chunk := running.prefill_tokens - past) > room:
+            job = prefilling[0]
+            past = job.computed_tokens
+            if (chunk := job.prefill_tokens - past) > room:
                 chunk = room
             room -= chunk
             sequences += 1
             pairs += chunk * (past + chunk / 2)
-            if running.job.prefill_start_s is None:
-                running.job.prefill_start_s = now_s
-            running.computed_tokens = past = past + chunk
-            if past == running.prefill_tokens:
+            if job.prefill_start_s is None:
+                job.prefill_start_s = now_s
+            job.computed_tokens = past = past + chunk
+            if past == job.prefill_tokens:
                 self._ending_prefill.append(prefilling.popleft())
-                if running.lease.rules.parameters.visibility == "scheduled":
-                    self.manager.publish(running.lease, now_s)
+                if job.lease.rules.parameters.visibility == "scheduled":
+                    self.manager.publish(job.lease, now_s)
             if not room or not (prefilling or (self._waiting and self._admit(now_s))):
                 break
         context_tokens = decoders.context_tokens
         first_s = self._step_time.step_s(batch - room, sequences, context_tokens, pairs)
         steps, slope_s = 1, 0.0
-        if running.prefill_tokens - past > chunk and sequences == decoders.count + 1:
+        if job.prefill_tokens - past > chunk and sequences == decoders.count + 1:
             # One prompt fills this step and the next ones, up to its last chunk.
-            steps += (running.prefill_tokens - past - 1) // chunk
+            steps += (job.prefill_tokens - past - 1) // chunk
             if decoders.count:
                 steps = min(steps, decoders.steady_steps())
-            running.computed_tokens += (steps - 1) * chunk
+            job.computed_tokens += (steps - 1) * chunk
             slope_s = self._step_time.slope_s(decoders.count, chunk)
         self._start(now_s, steps, first_s, slope_s)
 
     def _start(self, now_s: float, steps: int, first_s: float, slope_s: float) -> None:
-        self._stretch = stretch = Stretch(self._decoders.step, steps, now_s, first_s, slope_s)
+        stretch = self._stretch
+        stretch.first, stretch.steps = self._decoders.step, steps
+        stretch.start_s, stretch.first_step_s, stretch.slope_s = now_s, first_s, slope_s
         self._unsettled_s = end_s = now_s + first_s
         self._alarm.set(end_s if steps == 1 else stretch.end_s(steps))
 
@@ -152,7 +154,7 @@ class Engine(Worker):
         waiting, manager, vram = self._waiting, self.manager, self._vram
         while waiting and len(self._running) < self._max_sequences:
             job = waiting[0]
-            tokens = job.request.prompt_tokens + job.generated_tokens
+            tokens = job.prefill_tokens
             # No decode grows by more than a page, which spares most requests the exact count.
             roomy = tokens <= (vram.free_pages - self._decoders.count) * vram.page_tokens
             if not (roomy or manager.fits(job.request, tokens, self._decoders.next_pages())):
@@ -161,25 +163,25 @@ class Engine(Worker):
             visible, cause = None if job.usage else job.visible_tokens, "in_flight"
             if self._loads_if_sooner and (held := self._sooner_computed(job, visible, now_s)) >= 0:
                 visible, cause = held, "recomputed"
-            lease = manager.admit(job.request, tokens, now_s, visible, cause)
+            job.lease = lease = manager.admit(job.request, tokens, now_s, visible, cause)
             job.usage = job.usage or lease
             cached = lease.read_tokens
             if job.parked:
                 cached = max(cached, vram.depth(job.parked))
             vram.trim()
             # Even a full hit computes one token, to sample from.
-            running = Running(job, lease, tokens, cached - 1 if 0 < cached == tokens else cached)
-            self._running[running] = None
+            job.computed_tokens = cached - 1 if cached == tokens and cached else cached
+            self._running[job] = None
             if not lease.loads:
-                self._prefilling.append(running)
+                self._prefilling.append(job)
                 return True
-            running.loading = True
+            job.loading = True
             rank = priority(ARRIVALS, lease.stamp[0])
             ready_s = self._load(lease, now_s)
             if self._overlaps_loads:
                 # Layers arrive as they are needed, so the prefill may end when the load does.
                 ready_s = max(now_s, ready_s - self.prefill_s(cached, tokens))
-            Alarm(self._env, rank, partial(self._loaded, running)).set(ready_s)
+            Alarm(self._env, rank, partial(self._loaded, job)).set(ready_s)
         return False
 
     def _sooner_computed(self, job: Job, visible: int | None, now_s: float) -> int:
@@ -194,44 +196,44 @@ class Engine(Worker):
         loaded_s = max(load_s, rest_s) if self._overlaps_loads else load_s + rest_s
         return held if self.prefill_s(held, tokens) < loaded_s else -1
 
-    def _loaded(self, running: Running, ring: Ring) -> None:
+    def _loaded(self, job: Job, ring: Ring) -> None:
         self.catch_up(now_s := ring.time_s)
-        self.manager.loaded(running.lease)
-        running.loading = False
+        self.manager.loaded(job.lease)
+        job.loading = False
         self._interrupt(now_s)
-        self._prefilling.append(running)
+        self._prefilling.append(job)
         self._tend(now_s)
 
-    def _end_prefill(self, running: Running, now_s: float) -> None:
-        job = running.job
-        if not running.lease.published:
-            self.manager.publish(running.lease, now_s)
-        if not job.generated_tokens:
+    def _end_prefill(self, job: Job, now_s: float) -> None:
+        """It samples a token, which the first decode step takes in."""
+        if not job.lease.published:
+            self.manager.publish(job.lease, now_s)
+        if job.first_token_s is None:
             job.first_token_s = now_s
-        job.generated_tokens += 1
-        steps = job.request.output_tokens - job.generated_tokens
+        request = job.request
+        steps = request.prompt_tokens + request.output_tokens - 1 - job.prefill_tokens
         if steps > 0:
-            self._decoders.add(running, running.prefill_tokens, steps)
+            self._decoders.add(job, steps)
         else:
-            self._finish(running, running.prefill_tokens, now_s)
+            self._finish(job, job.prefill_tokens, now_s)
 
-    def _finish(self, running: Running, context_tokens: int, now_s: float) -> None:
-        del self._running[running]
-        self.manager.finish(running.lease, context_tokens, now_s)
-        self.load_tokens -= running.job.request.prompt_tokens
+    def _finish(self, job: Job, context_tokens: int, now_s: float) -> None:
+        del self._running[job]
+        self.manager.finish(job.lease, context_tokens, now_s)
+        self.load_tokens -= job.request.prompt_tokens
         self.relieved.add(self.number)
-        self._on_finish(running.job, now_s)
+        self._on_finish(job, now_s)
 
     def _preempt(self, now_s: float) -> None:
         """Send the latest admission back to the head of the queue, to be recomputed."""
-        running = next(running for running in reversed(self._running) if not running.loading)
-        del self._running[running]
-        job, tokens, computed = running.job, running.prefill_tokens, running.computed_tokens
-        if running.context_offset is None:
-            self._prefilling.remove(running)
+        job = next(job for job in reversed(self._running) if not job.loading)
+        del self._running[job]
+        tokens, computed = job.prefill_tokens, job.computed_tokens
+        if job in self._prefilling:
+            self._prefilling.remove(job)
         else:
-            tokens = computed = self._decoders.remove(running)
-            job.generated_tokens += tokens - running.prefill_tokens
-        job.parked = self.manager.preempt(running.lease, tokens, computed, now_s)
+            tokens = computed = self._decoders.remove(job)
+            job.prefill_tokens = tokens + 1  # with the token that it sampled last
+        job.parked = self.manager.preempt(job.lease, tokens, computed, now_s)
         job.preemptions += 1
         self._waiting.appendleft(job)

@@ -18,7 +18,7 @@ class Records:
 
     def __init__(self, requests: RequestTable, tiers: int) -> None:
         size = len(requests)
-        counts = partial(_zeros, "i", size)
+        counts = partial(_zeros, "I", size)
         self.requests = requests
         self.workers, self.preemptions = counts(), counts()
         self.arrivals_s, self.starts_s = _zeros("d", size), _zeros("d", size)
@@ -42,8 +42,8 @@ class Records:
         for load in lease.loads:
             self.reads[0][row] -= load.end - load.start
             self.reads[load.level][row] = load.end - load.start
-        for cause, tokens in lease.missed_tokens.items():
-            self.missed[cause][row] = tokens
+        for cause, tokens in lease.missed_tokens:
+            self.missed[cause][row] += tokens
         if lease.rules.parameters.counts_writes:
             for end, ttl_s in lease.write_marks:
                 self.writes[ttl_s][row] = end - start

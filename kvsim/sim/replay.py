@@ -63,7 +63,8 @@ class Replay:
     def _arrive(self, request: Request, row: int, now_s: float) -> None:
         if marks := self._book[request.model].breakpoints(request):
             request.marks, request.stored_tokens = marks, marks[-1][0]
-        self.workers[self._router.route(request, now_s)].submit(Job(request, row, now_s), now_s)
+        job = Job(request, row, now_s, request.prompt_tokens)
+        self.workers[self._router.route(request, now_s)].submit(job, now_s)
 
     def _on_finish(self, job: Job, now_s: float) -> None:
         self.records.close(job, now_s)

@@ -144,7 +144,7 @@ class Stack:
         self.tend(now_s)
         page = self._page_tokens
         depth = len(keys := keys[: len(self.pool.rows)]) * page
-        path = self.tree.intern(scope, keys, range(page, depth + 1, page), depth)
+        path = self.tree.intern(scope, list(keys), range(page, depth + 1, page), depth)
         try:
             yield path, depth
         finally:

@@ -18,7 +18,7 @@ def find_changes(requests: RequestTable) -> None:
     has_contents = Blocks in map(type, requests.column("blocks"))
     if not has_contents and requests.values("session") == {None}:
         return
-    finder, changed = _Finder(), array("i")
+    finder, changed = _Finder(), array("I")
     for batch, dead in requests.batches():
         changed.extend(map(finder.changed_tokens, batch))
         finder.sent.forget(dead)

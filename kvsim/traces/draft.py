@@ -1,9 +1,10 @@
 """What a reader is told, and what it hands on."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from kvsim.prefix.tree import Keys
 from kvsim.request import Request
 
 
@@ -17,13 +18,10 @@ class Naming(Struct, frozen=True):
 
 
 class Draft(Struct, gc=False):
-    """A request that is not interned yet: key i names the prefix that ends at `ends[i]`.
-
-    A key is a number, text, bytes or a tuple of them.
-    """
+    """A request that is not interned yet: key i names the prefix that ends at `ends[i]`."""
 
     request: Request
-    keys: Sequence[Hashable]
+    keys: Keys
     ends: Sequence[int]
 
 

@@ -1,25 +1,27 @@
 """Logged calls as drafts of requests, so that any log can be replayed as a trace."""
 
-from collections.abc import Hashable, Sequence
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import count
 from pathlib import Path
 
 from kvsim.errors import InputError
 from kvsim.logs.call import Call, Log
-from kvsim.logs.turns import Turn, infer_turns
+from kvsim.logs.turns import Base, Turn, infer_turns
+from kvsim.prefix.hashing import id_keys
+from kvsim.prefix.tree import Keys
 from kvsim.request import NO_TTL, Blocks, Kind, Mark, Request
 from kvsim.traces.draft import Draft
 
 
-def log_drafts(log: Log) -> list[Draft]:
+def log_drafts(log: Log) -> Iterator[Draft]:
     """A draft for each call, in the same order."""
     if log.shows == "totals":
         raise InputError(f"{log.calls[0].file}: these rows are totals; a replay needs each request")
     if log.shows in ("turns", "counters"):
-        drafts: dict[Turn | None, Draft] = {}
-        for turn in infer_turns(log):
-            drafts[turn] = _from_turn(turn, drafts.get(turn.kept))
-        return list(drafts.values())
-    return [_from_body(call) if call.prompt else _from_token_blocks(call) for call in log.calls]
+        return _from_turns(log)
+    return (_from_body(call) if call.prompt else _from_token_blocks(call) for call in log.calls)
 
 
 def log_notes(log: Log) -> list[str]:
@@ -63,7 +65,7 @@ def _request(call: Call, named: int, blocks: Blocks | int, marks: Sequence[Mark]
 def _from_token_blocks(call: Call) -> Draft:
     keys, size = call.token_blocks or ([], 1)
     named = len(keys) * size
-    return Draft(_request(call, named, size, None), keys, range(size, named + 1, size))
+    return Draft(_request(call, named, size, None), id_keys(keys), range(size, named + 1, size))
 
 
 def _from_body(call: Call) -> Draft:
@@ -83,18 +85,26 @@ def _from_body(call: Call) -> Draft:
     return Draft(request, keys, [prompt.ends[key] for key in keys])
 
 
-def _from_turn(turn: Turn, kept: Draft | None) -> Draft:
+def _from_turns(log: Log) -> Iterator[Draft]:
     """Each turn adds one block to the prompt that it keeps."""
-    tokens, base = turn.stored_tokens, turn.base.tokens
-    keys: list[Hashable] = []
-    ends: list[int] = []
-    if kept and kept.request.named_tokens <= tokens:
-        keys, ends = [*kept.keys], [*kept.ends]
-    elif 0 < base <= tokens:
-        keys, ends = [id(turn.base)], [base]
-    if tokens > (ends[-1] if ends else 0):
-        keys.append(id(turn.call))
-        ends.append(tokens)
-    kinds: list[Kind] = ["user"] * len(ends)
-    marks = [(end, turn.ttl_s) for end in sorted({*ends[:1], *ends[-1:]})]
-    return Draft(_request(turn.call, tokens, Blocks(ends, kinds), marks), keys, ends)
+    # A prompt is the first so many blocks of a chain, which later turns go on to extend.
+    prompts: dict[Turn | None, tuple[Keys, list[int], int]] = {}
+    kinds: list[Kind] = []
+    names = (id_keys([(log.name, number)])[0] for number in count())
+    bases: dict[Base, int] = defaultdict(names.__next__)
+    for turn in infer_turns(log):
+        tokens, base = turn.stored_tokens, turn.base.tokens
+        keys, ends, size = prompts.get(turn.kept, (array("Q"), [], 0))
+        if not size or ends[size - 1] > tokens:
+            size = int(0 < base <= tokens)
+            keys, ends = array("Q", [bases[turn.base]] * size), [base] * size
+        if tokens > (ends[size - 1] if size else 0):
+            if size < len(ends):
+                keys, ends = keys[:size], ends[:size]
+            keys.append(next(names))
+            ends.append(tokens)
+            size += 1
+        prompts[turn] = (keys, ends, size)
+        kinds += ["user"] * (len(ends) - len(kinds))
+        marks = [(end, turn.ttl_s) for end in sorted({ends[0], tokens})] if size else []
+        yield Draft(_request(turn.call, tokens, Blocks(ends, kinds), marks), keys[:size], ends)

@@ -5,6 +5,7 @@ import sys
 from msgspec import Struct
 from msgspec.json import Decoder
 
+from kvsim.prefix.hashing import id_keys
 from kvsim.request import Request
 from kvsim.traces.draft import Draft, Naming
 from kvsim.traces.limits import Time, Tokens
@@ -35,10 +36,11 @@ class MooncakeReader:
         # A last partial block may have an id or not.
         if not -size < named - tokens < size:
             raise ValueError(_mismatch(len(row.hash_ids), tokens, size))
-        named = min(named, tokens)
+        if named > tokens:
+            named = tokens
         arrival_s = row.timestamp / self._ticks_per_s
         request = Request(line, arrival_s, tokens, row.output_length, named, size)
-        return Draft(request, row.hash_ids, self._ends)
+        return Draft(request, id_keys(row.hash_ids), self._ends)
 
 
 class BailianReader(MooncakeReader):

@@ -30,23 +30,24 @@ def _extend(drafts: list[Draft]) -> None:
     claimed: set[Hashable] = set()  # a reply that is sent back twice was still generated once
     for draft in sorted(drafts, key=attrgetter("request.arrival_s")):
         request = draft.request
-        if not isinstance(request.blocks, Blocks):
+        if not (isinstance(request.blocks, Blocks) and draft.keys):
             continue
-        start, end = _last_reply(request.blocks, request.prompt_tokens)
+        start, end = _last_reply(request.blocks, request.named_tokens)
         size = bisect_left(draft.ends, end) + 1
         key = (request.scope, draft.keys[bisect_left(draft.ends, start)], start, end)
         if (earlier := unanswered.get(key)) and (key, draft.keys[size - 1]) not in claimed:
             claimed.add((key, draft.keys[size - 1]))
             answered = earlier.pop()
             answered.keys, answered.ends = draft.keys[:size], draft.ends
-        if request.output_tokens:
+        if request.output_tokens and request.named_tokens == request.prompt_tokens:
             request.reply_tokens = request.output_tokens
             start, end = request.prompt_tokens, request.prompt_tokens + request.reply_tokens
             unanswered.setdefault((request.scope, draft.keys[-1], start, end), []).append(draft)
-    numbers = count()
+    numbers = count(2**63)  # a reply that nobody sends back needs a name of its own
     for waiting in unanswered.values():
         for draft in waiting:
-            draft.keys = [*draft.keys, ("reply", next(numbers))]
+            draft.keys = draft.keys[:]
+            draft.keys.append(next(numbers))
 
 
 def _last_reply(blocks: Blocks, tokens: int) -> tuple[int, int]:

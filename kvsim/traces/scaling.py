@@ -8,6 +8,7 @@ from random import Random
 from msgspec import structs
 
 from kvsim.errors import InputError
+from kvsim.prefix.hashing import id_keys
 from kvsim.request import Blocks
 from kvsim.traces.draft import Draft
 
@@ -53,5 +54,7 @@ def _copy(draft: Draft, copy: int, shift_s: float) -> Draft:
     )
     if isinstance(request.blocks, Blocks):
         request.blocks = structs.replace(request.blocks)
-    keys = [(copy, key) for key in draft.keys[:1]]
-    return Draft(request, [*keys, *draft.keys[1:]], draft.ends)
+    keys = draft.keys[:]
+    if keys:
+        keys[0] = id_keys([(copy, keys[0])])[0]
+    return Draft(request, keys, draft.ends)

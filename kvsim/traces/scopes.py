@@ -12,7 +12,7 @@ def separate_scopes(requests: RequestTable) -> None:
     """Renumber paths that were interned in one tree, and set `foreign_tokens`."""
     if len(requests.values("workspace")) == len(requests.values("model")) == 1:
         return
-    strands, foreign, numbers = array("i"), array("i"), count()
+    strands, foreign, numbers = array("I"), array("I"), count()
     copies: dict[int, dict[Hashable, int]] = {}  # by shared strand and scope
     sent_anywhere, sent_within = SentPrefixes(), SentPrefixes()
     for batch, dead in requests.batches():

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.json import Decoder
 
+from kvsim.prefix.hashing import id_keys
 from kvsim.request import Request
 from kvsim.schema_errors import read_json
 from kvsim.traces.draft import Draft, Naming
@@ -54,7 +55,7 @@ class VllmReader:
         arrival_s = row.queued_ts if row.arrival_time_ns is None else row.arrival_time_ns / 1e9
         if arrival_s is None:
             raise ValueError("a row needs arrival_time_ns or queued_ts")
-        keys = row.hash_ids[: row.input_toks // size]
+        keys = id_keys(row.hash_ids[: row.input_toks // size])
         request = Request(line, arrival_s, row.input_toks, row.output_toks, len(keys) * size, size)
         if row.queued_ts is not None and row.first_token_ts and row.last_token_ts:
             request.measured_s = (
