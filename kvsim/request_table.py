@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Iterator, MutableSequence, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, islice, repeat
+from struct import iter_unpack
 from typing import Any, TypeVar
 
 from msgspec import structs
@@ -39,8 +40,7 @@ class RequestTable:
         return len(self._path_lengths)
 
     def __iter__(self) -> Iterator[Request]:
-        numbers = iter(self._path_numbers)
-        steps = zip(numbers, numbers, numbers, strict=True)
+        steps = iter_unpack("III", self._path_numbers)
         paths = map(tuple, map(islice, repeat(steps), self._path_lengths))
         columns: dict[str, Any] = self._columns | {"path": paths}
         given = list(_DEFAULTS)[: 1 + max(map(list(_DEFAULTS).index, columns))]

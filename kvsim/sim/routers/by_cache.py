@@ -55,26 +55,33 @@ class ByCache(ByLoad):
         order, size = self._sorted_ranks(), self._group_size
         best, best_rank, best_read = inf, order[0], 0
         for depth, groups in reversed(levels):
-            ranks = order
-            if len(groups) <= _FEW and (size == 1 or not groups):
-                ranks = sorted(map(self._ranks.__getitem__, groups))
+            if not groups:
+                continue
             least = cost(depth)
-            for rank in ranks:
+            few = size == 1 and len(groups) <= _FEW
+            for rank in sorted(map(self._ranks.__getitem__, groups)) if few else order:
                 charge, _, number = rank
-                if charge + least >= best and (charge + least > best or rank >= best_rank):
+                bound = charge + least
+                if bound > best or (bound == best and rank >= best_rank):
                     break
-                if number // size in groups:
-                    read = self._would_read[number](request, now_s)
-                    total = charge + cost(read)
-                    if self._busy_until_s[number] > now_s:
-                        total += self._busy_until_s[number] - now_s
-                    if total < best or (total == best and rank < best_rank):
-                        best, best_rank, best_read = total, rank, read
-                    if read < depth:
-                        least, depth = cost(self._most_read(request, depth)), 0
+                if number // size not in groups:
+                    continue
+                read = self._would_read[number](request, now_s)
+                total = charge + cost(read)
+                if self._busy_until_s[number] > now_s:
+                    total += self._busy_until_s[number] - now_s
+                if total < best or (total == best and rank < best_rank):
+                    best, best_rank, best_read = total, rank, read
+                if total == bound:
+                    break
+                if read < depth:
+                    least, depth = cost(self._most_read(request, depth)), 0
+            if best_rank is order[0] and best == best_rank[0] + least:
+                break  # the lowest charge has all that is left to be had
         number = best_rank[2]
+        group = number // size
         for _, groups in levels:
-            groups.add(number // size)
+            groups.add(group)
         self._changed.add(number)
         return number, best_read
 
