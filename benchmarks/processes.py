@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import astuple, dataclass
+from resource import struct_rusage
 from statistics import median
 
 import kvsim
@@ -21,6 +22,10 @@ class Cost:
     cpu_s: float
     wall_s: float
     peak_mib: float
+
+
+def peak_mib(usage: struct_rusage) -> float:
+    return usage.ru_maxrss * _RSS_BYTES / 2**20
 
 
 def compile_kvsim() -> None:
@@ -39,7 +44,7 @@ def measure(command: Sequence[str]) -> Cost:
         if process.returncode:
             output.seek(0)
             raise SystemExit(f"{' '.join(command)} failed:\n{output.read()}")
-    return Cost(usage.ru_utime + usage.ru_stime, wall_s, usage.ru_maxrss * _RSS_BYTES / 2**20)
+    return Cost(usage.ru_utime + usage.ru_stime, wall_s, peak_mib(usage))
 
 
 def interleave(commands: Mapping[str, Sequence[str]], rounds: int) -> dict[str, Cost]:

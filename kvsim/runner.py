@@ -43,6 +43,10 @@ def run(
     """
     checked = load_config(config, *overrides, settings)
     setup = build_setup(checked)
+    if out is not None:
+        from kvsim.results.writable import check_writable
+
+        check_writable(out)
     with collector_paused():
         trace = load_trace(checked, setup.book)
         check_fit(trace, setup)
@@ -56,7 +60,7 @@ def run(
         if checked.tensors.text != "none" and folder.is_done(point) and not overwrite:
             raise InputError(f"{out} holds measurements; choose another --out, or add --overwrite")
         if not overwrite:
-            folder.begin(manifest, overwrite)  # so that a bad folder is refused before the work
+            folder.check(manifest)
         result = simulate(checked, setup, trace, progress)
         folder.begin(manifest, overwrite)
         folder.save(point, result.outcome())

@@ -53,8 +53,10 @@ def audit(
     """
     checked = load_config(config, *overrides, settings)
     names = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    if out is not None and not overwrite:
-        check_out(out, "requests.parquet", "misses.parquet")
+    if out is not None:
+        check_out(
+            out, overwrite, "requests.parquet", "misses.parquet", "requests.csv", "misses.csv"
+        )
     prices = price_list(checked)
     model = checked.rules.model or checked.pricing.model
     providers = Providers(checked.platform.text, model, rule_overrides(checked))

@@ -42,6 +42,8 @@ class SpillingTier(Tier):
         self._watermark_pages = watermark and capacity_pages * watermark
         self._backlog: list[int] = []  # a heap of the orders that wait to spill
         self._waiting: dict[int, tuple[Path, float]] = {}
+        # Without a TTL, a tier that has room would let every use wait for ever.
+        self._most_waiting = inf if ttl_s < inf else 8
         self._latest_spilled = 0
         self._warm_pages = 0  # those last used after `_latest_spilled`
         self._leaving: Spill | None = None
@@ -55,6 +57,8 @@ class SpillingTier(Tier):
             if warm < depth:
                 self._warm_pages += self.pages(depth) - self.pages(warm)
         if order not in self._waiting:
+            if len(self._waiting) > self._most_waiting:
+                self._drop_renewed()
             self._waiting[order] = (path, time_s)
             heappush(self._backlog, order)
         super().use(path, depth, stamp, ttl_s, pin)
@@ -77,6 +81,16 @@ class SpillingTier(Tier):
             for end, ttl_s in self.marks(spill.path, depth):
                 if ttl_s > SHORT_TTL_S:
                     self.below.use(spill.path, end, spill.stamp, ttl_s)
+
+    def _drop_renewed(self) -> None:
+        """Forget the uses that later ones have renewed in full. They have nothing to spill."""
+        self._waiting = {
+            order: use
+            for order, use in self._waiting.items()
+            if self.depth_since(use[0], order) > self.depth_since(use[0], order + 1)
+        }
+        self._backlog = sorted(self._waiting)
+        self._most_waiting = 2 * len(self._waiting) + 8
 
     def _spill_due_s(self) -> float:
         if self._leaving or not self._backlog:

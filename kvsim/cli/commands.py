@@ -102,10 +102,6 @@ def sweep(arguments: Namespace) -> int:
 
 
 def report(arguments: Namespace) -> None:
-    from kvsim.results.writable import check_writable_file
-
-    if arguments.out is not None:
-        check_writable_file(arguments.out)
     path = kvsim.report(arguments.folder, arguments.out, overwrite=arguments.overwrite)
     with printing():
         print(printable(f"Wrote {path}"))
@@ -145,11 +141,7 @@ def _print_json(data: object) -> None:
 
 
 def _saving(arguments: Namespace) -> dict[str, Any]:
-    if arguments.out is not None:
-        from kvsim.results.writable import check_writable
-
-        check_writable(arguments.out)
-    elif getattr(arguments, "csv", False):
+    if arguments.out is None and getattr(arguments, "csv", False):
         raise InputError("--csv needs --out DIR")
     return {"out": arguments.out, "overwrite": arguments.overwrite}
 

@@ -29,8 +29,8 @@ def plan(
     """
     given = read_settings(config, *overrides, settings, {"tensors": "none"})
     checked = build_config(given)
-    if out is not None and not overwrite:
-        check_out(out)
+    if out is not None:
+        check_out(out, overwrite)
     setup = build_setup(checked)
     with collector_paused():
         trace = load_trace(checked, setup.book)

@@ -12,6 +12,7 @@ from kvsim.reports.plan_page import plan_page
 from kvsim.reports.results_page import results_page
 from kvsim.results.files import write_bytes
 from kvsim.results.tables import load
+from kvsim.results.writable import check_writable_file
 
 
 def report(
@@ -24,6 +25,8 @@ def report(
     if out is not None and Path(out).expanduser().exists() and not overwrite:
         raise InputError(f"{out} exists; choose another --out, or add --overwrite")
     path = Path(out or Path(folder, "report.html")).expanduser()
+    if out is not None:
+        check_writable_file(out)
     if Path(folder, audits.SUMMARY_NAME).expanduser().exists():
         page = audit_page(audits.load_audit(folder))
     elif Path(folder, plans.SUMMARY_NAME).expanduser().exists():

@@ -17,9 +17,11 @@ _OTHER_RESULTS = ("kvsim.json", "audit.json", "plan.json")
 Folder = str | os.PathLike[str]
 
 
-def check_out(folder: Folder, *names: str) -> None:
+def check_out(folder: Folder, overwrite: bool, *names: str) -> None:
     check_writable(folder)
-    if any(Path(folder, name).expanduser().exists() for name in (*names, *_OTHER_RESULTS)):
+    if not overwrite and any(
+        Path(folder, name).expanduser().exists() for name in (*names, *_OTHER_RESULTS)
+    ):
         raise InputError(f"{folder} holds results; choose another --out, or add --overwrite")
 
 

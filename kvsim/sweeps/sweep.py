@@ -12,6 +12,7 @@ from kvsim.config.loading import Source
 from kvsim.errors import InputError
 from kvsim.results.folder import ResultFolder, new_manifest
 from kvsim.results.tables import Tables
+from kvsim.results.writable import check_writable
 from kvsim.runner import collector_paused
 from kvsim.sim.replay import Progress
 from kvsim.sweeps.executors import connect, run_here, run_on_cluster, run_on_cores
@@ -20,7 +21,7 @@ from kvsim.sweeps.work import failure
 
 
 def sweep(
-    config: Source,
+    config: Source = None,
     *overrides: Mapping[str, Any],
     out: str | os.PathLike[str],
     jobs: int | None = None,
@@ -37,6 +38,7 @@ def sweep(
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs {jobs}: give 1 or more")
+    check_writable(out)
     with collector_paused():
         axes, tasks = plan_tasks(config, *overrides, settings)
     folder, manifest = ResultFolder(out), new_manifest(axes, [task.point for task in tasks])
@@ -61,7 +63,7 @@ def sweep(
 
 
 def list_points(
-    config: Source, *overrides: Mapping[str, Any], **settings: Any
+    config: Source = None, *overrides: Mapping[str, Any], **settings: Any
 ) -> list[dict[str, Any]]:
     """Check a sweep and run nothing. Each point has its value on every axis, and any `error`."""
     axes, tasks = plan_tasks(config, *overrides, settings)
