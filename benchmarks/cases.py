@@ -90,7 +90,15 @@ def all_cases() -> Iterator[Case]:
     yield Case("sweep, by points", "sweep", seeds, None, share=0.002, saves=True)
     for command in ("run", "sweep", "plan", "audit"):
         swept = axes if command == "sweep" else {}
-        yield Case(f"report on {command}", command, swept, share=0.25, saves=True, reports=True)
+        yield Case(
+            f"report on {command}",
+            command,
+            swept,
+            "Claude Code",
+            share=0.25,
+            saves=True,
+            reports=True,
+        )
     tiny = {"model": "smollm2-135m", "engine.page_tokens": 64, "workers": 1, "tensors": "real"}
     tiny |= {"tiers.vram.capacity": "60000 tokens", "tiers.ssd.capacity": "100000 tokens"}
     yield Case("real tensors", settings=tiny, share=0.004)

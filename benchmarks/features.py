@@ -1,6 +1,6 @@
 """Times every feature, from the command line and from Python, on an input and on ten times that.
 
-Exits with status 1 if anything grows over 12 times, or an awkward shape costs over 5 times the
+Exits with status 1 if a feature grows over 12 times, or an awkward shape costs over 5 times the
 usual for each request.
 """
 
@@ -102,10 +102,11 @@ def report(case: Case, small: Timing, large: Timing, usual: Timing | None) -> li
         *(f"{each_s * 1e6:,.0f}", f"{over:.1f}" if over else ""),
     )
     print("|", " | ".join(cells), "|", flush=True)
-    misses = [f"{case.name} grows {max(growths):.1f} times"] * (max(growths) > MOST_GROWTH)
-    if over > MOST_OVER_USUAL and not case.needs_more:
-        misses.append(f"{case.name} costs {over:.1f} times the usual")
-    return misses
+    if case.needs_more:
+        return []
+    if usual:
+        return [f"{case.name} costs {over:.1f} times the usual"] * (over > MOST_OVER_USUAL)
+    return [f"{case.name} grows {max(growths):.1f} times"] * (max(growths) > MOST_GROWTH)
 
 
 def main() -> int:

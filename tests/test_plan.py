@@ -42,7 +42,7 @@ def test_curves_equal_separate_replays_and_stay_under_the_bound():
         assert curves.by_capacity + curves.by_ttl == [sum(r.records.reads[0]) for r in replays], (
             seed
         )
-        bounds = clairvoyant_tokens(requests, workers, setup, sizes, curves.ceiling_tokens)
+        bounds = clairvoyant_tokens(curves, setup.page_tokens, sizes)
         assert all(bound >= read for bound, read in zip(bounds, curves.by_capacity, strict=True)), (
             seed
         )

@@ -5,6 +5,7 @@ from math import inf
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kvsim.config.loading import Setting
 from kvsim.config.resolve import check_fit
@@ -22,7 +23,12 @@ _USUAL_TRIALS = 35
 
 
 def choose(
-    given: list[Setting], config: Config, setup: Setup, trace: Trace, progress: Progress | None
+    given: list[Setting],
+    config: Config,
+    setup: Setup,
+    trace: Trace,
+    measured: tuple[list[int], Curves],
+    progress: Progress | None,
 ) -> dict[str, Any]:
     """The slowest tier is sized. VRAM comes with the GPUs, and tiers between stay as they are."""
     targets, tier = config.targets, setup.tiers[-1]
@@ -35,7 +41,10 @@ def choose(
 
     @cache
     def curves(workers: int) -> tuple[list[int], Curves]:
-        return measure(trace, msgspec.structs.replace(setup, workers=workers))[1:]
+        if workers == setup.workers:
+            return measured
+        capacities, found = measure(trace, replace(setup, workers=workers))
+        return capacities, replace(found, reuses=[])
 
     best = curves(1)[1]
     if least_rate * best.prompt_tokens > best.ceiling_tokens:

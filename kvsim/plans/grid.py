@@ -21,15 +21,16 @@ _FEWEST_POINTS = 100
 _KNEE = 0.95  # of the ceiling
 
 
-def measure(trace: Trace, setup: Setup) -> tuple[list[int], list[int], Curves]:
-    """Each request's worker, the capacities in pages, and the curves."""
+def measure(trace: Trace, setup: Setup) -> tuple[list[int], Curves]:
+    """The capacities in pages, and the curves."""
     workers = blind_routes(setup, trace.requests)
     capacities = sorted({-(-tokens // setup.page_tokens) for tokens in _CAPACITIES_TOKENS})
-    return workers, capacities, one_pass(trace.requests, workers, setup, capacities, TTLS_S)
+    return capacities, one_pass(trace.requests, workers, setup, capacities, TTLS_S)
 
 
-def curve_findings(trace: Trace, setup: Setup) -> dict[str, Any]:
-    workers, capacities, curves = measure(trace, setup)
+def curve_findings(
+    trace: Trace, setup: Setup, capacities: list[int], curves: Curves
+) -> dict[str, Any]:
     total, span_s = curves.prompt_tokens, trace.requests.arrivals_s[-1] / setup.rate
     if not total:
         raise InputError(f"{trace.name}: no prompt tokens are left to count after the warmup")
@@ -40,7 +41,7 @@ def curve_findings(trace: Trace, setup: Setup) -> dict[str, Any]:
     bounds = dict(
         zip(
             bounded,
-            clairvoyant_tokens(trace.requests, workers, setup, bounded, curves.ceiling_tokens),
+            clairvoyant_tokens(curves, setup.page_tokens, bounded),
             strict=True,
         )
     )

@@ -7,7 +7,7 @@ from typing import Any
 from kvsim.config.loading import Source, as_builtins, build_config, read_settings
 from kvsim.config.resolve import build_setup, load_trace
 from kvsim.plans.choice import choose
-from kvsim.plans.grid import curve_findings
+from kvsim.plans.grid import curve_findings, measure
 from kvsim.plans.result import Plan
 from kvsim.results.documents import check_out
 from kvsim.runner import collector_paused
@@ -34,9 +34,10 @@ def plan(
     setup = build_setup(checked)
     with collector_paused():
         trace = load_trace(checked, setup.book)
-        summary = curve_findings(trace, setup)
+        measured = measure(trace, setup)
+        summary = curve_findings(trace, setup, *measured)
         if checked.targets.hit_rate or checked.targets.ttft_p99:
-            summary |= choose(given, checked, setup, trace, progress)
+            summary |= choose(given, checked, setup, trace, measured, progress)
     summary["basis"] = {
         "trace": "generated" if trace.generated else "read from a file",
         "hit_rates": "simulated",

@@ -52,8 +52,13 @@ class PrefixTree:
         done = start = 0
         while (found := self._strands.get(branch)) is not None:
             strand, known = self._warm(branch, found) if type(found) is int else found
-            shared = next(compress(count(), map(ne, known, rest)), None)
-            if shared is None:
+            # Most prompts go on from an earlier one, all but its last block.
+            last = (len(known) if len(known) < len(rest) else len(rest)) - 1
+            if last and (known[last - 1] != rest[last - 1] or known[:last] != rest[:last]):
+                shared = next(compress(count(), map(ne, known, rest)))
+            elif known[last] != rest[last]:
+                shared = last
+            else:
                 known.extend(rest[len(known) :])
                 break
             done += shared
