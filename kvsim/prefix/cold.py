@@ -4,18 +4,17 @@ import marshal
 from array import array
 from collections.abc import Iterable
 from itertools import accumulate, repeat
-from tempfile import SpooledTemporaryFile
+from tempfile import TemporaryFile
 from typing import Any
 
-_MEMORY_BYTES = 64 << 20  # beyond this they move to a temporary file
 _VERSION = 2  # of marshal's format: the last that does not look for shared objects, which is slow
 
 
 class ColdList:
-    """A list that only grows, and that takes 8 bytes of memory an item however large that is."""
+    """A list in a temporary file. It only grows, and takes 8 bytes of memory an item."""
 
     def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
+        self._file = TemporaryFile()  # noqa: SIM115
         self._offsets = array("q", [0])
 
     def __len__(self) -> int:

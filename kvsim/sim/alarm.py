@@ -7,8 +7,8 @@ from typing import Any
 
 from simpy import Environment, Event
 
-# At one instant, transfers end, then tiers age, then requests arrive, then workers take a step.
-TRANSFERS, TIERS, ARRIVALS, WORKERS, SAMPLES = range(5)
+# The order of what happens at one instant.
+SPILLS, TIERS, ARRIVALS, NEXT_TURNS, LOADS, WORKERS, SAMPLES = range(7)
 
 
 def priority(phase: int, number: int = 0) -> int:

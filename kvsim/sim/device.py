@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from simpy import Environment
 
-from kvsim.sim.alarm import TRANSFERS, Alarm, Ring, priority
+from kvsim.sim.alarm import SPILLS, Alarm, Ring, priority
 from kvsim.sim.setup import TierSpec
 
 
@@ -28,7 +28,7 @@ class Device:
     def __init__(self, env: Environment, number: int) -> None:
         self._loads_end_s = 0.0
         self._spills: deque[tuple[float, Callable[[float], None]]] = deque()
-        self._alarm = Alarm(env, priority(TRANSFERS, number), self._end_spill)
+        self._alarm = Alarm(env, priority(SPILLS, number), self._end_spill)
 
     def wait_s(self, now_s: float) -> float:
         return max(self._loads_end_s - now_s, 0.0)

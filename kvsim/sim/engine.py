@@ -12,7 +12,7 @@ from math import inf
 from simpy import Environment
 
 from kvsim.manager.manager import Manager
-from kvsim.sim.alarm import ARRIVALS, WORKERS, Alarm, Ring, priority
+from kvsim.sim.alarm import LOADS, WORKERS, Alarm, Ring, priority
 from kvsim.sim.decoding import Decoders
 from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
@@ -176,7 +176,7 @@ class Engine(Worker):
                 self._prefilling.append(job)
                 return True
             job.loading = True
-            rank = priority(ARRIVALS, lease.stamp[0])
+            rank = priority(LOADS, lease.stamp[0])
             ready_s = self._load(lease, now_s)
             if self._overlaps_loads:
                 # Layers arrive as they are needed, so the prefill may end when the load does.

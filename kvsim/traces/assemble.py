@@ -20,6 +20,8 @@ from kvsim.units import format_seconds
 
 WINDOW_KEYS = 1 << 18
 """Drafts are interned in windows of about this many keys, and only one window is in memory."""
+WARM_WINDOWS = 32
+"""After so many windows, the tree's keys go to a temporary file."""
 
 _DRAFT_KEYS = 16  # what a draft itself weighs
 
@@ -61,21 +63,21 @@ def assemble(name: str, reading: Reading, naming: Naming) -> Trace:
 def _intern(name: str, drafts: Iterable[Draft]) -> RequestTable:
     requests = RequestTable()
     with closing(PrefixTree()) as tree:
-        for window in _windows(drafts):
-            if len(requests):
-                tree.cool()
+        for number, window in enumerate(_windows(drafts), 1):
             # Longest first, so a conversation is one strand even if its last block keeps changing.
             for draft in sorted(window, key=attrgetter("request.named_tokens"), reverse=True):
                 request = draft.request
+                tokens = request.named_tokens + request.reply_tokens
                 if request.prompt_tokens > MAX_TOKENS or request.output_tokens > MAX_TOKENS:
                     raise InputError(
                         f"{name}:{request.line}: the request has over {MAX_TOKENS:,} tokens; "
                         "correct it"
                     )
-                tokens = request.named_tokens + request.reply_tokens
                 request.path = tree.intern(None, draft.keys, draft.ends, tokens)
             requests.extend([draft.request for draft in window])
             window.clear()
+            if not number % WARM_WINDOWS:
+                tree.cool()
     return requests
 
 

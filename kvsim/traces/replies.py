@@ -13,7 +13,7 @@ def with_replies(drafts: Iterable[Draft]) -> Iterator[Draft]:
     """A reply may come back at any later time, so prompts of content blocks are all read first."""
     drafts = iter(drafts)
     for draft in drafts:
-        if isinstance(draft.request.blocks, Blocks):
+        if type(draft.request.blocks) is Blocks:
             _extend(rest := [draft, *drafts])
             yield from rest
             return
