@@ -14,7 +14,7 @@ from kvsim.request import Request
 
 Column = TypeVar("Column", bound=MutableSequence[Any])
 
-_BATCH_ROWS = 256
+BATCH_ROWS = 32
 _ALL = slice(None)
 _DEFAULTS = {field.name: field.default for field in structs.fields(Request)}
 
@@ -93,10 +93,8 @@ class RequestTable:
     def batches(self) -> Iterator[tuple[list[Request], list[int]]]:
         """Some requests at a time, with the strands that no later one uses."""
         requests, uses = iter(self), self.uses()
-        while batch := list(islice(requests, _BATCH_ROWS)):
-            for request in batch:
-                uses.end(request.path)
-            yield batch, uses.take_dead()
+        while batch := list(islice(requests, BATCH_ROWS)):
+            yield batch, uses.end(request.path for request in batch)
 
     @cached_property
     def _use_counts(self) -> "array[int]":

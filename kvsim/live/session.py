@@ -48,7 +48,7 @@ def replay_live(
     prompt_pages = max(request.peak_tokens for request in requests) // setup.page_tokens
     model_bytes = spec.model.weight_bytes + 3 * prompt_pages * setup.page_bytes
     check_room(rooms, setup.page_bytes, Counter(dict.fromkeys(gpus * spec.runs_model, model_bytes)))
-    replay = Replay(setup, requests, progress, progress_every=1)
+    replay = Replay(setup, requests, progress, batch_size=1)
     keepers = [keeper for level in replay.keepers for keeper in level]
     with ExitStack() as files:
         pools, sources = _fill_workers(setup, spec, rooms[: setup.workers])

@@ -1,6 +1,7 @@
 """Counts down each strand's uses, so that notes on dead strands can be dropped."""
 
 from array import array
+from collections.abc import Iterable
 
 from kvsim.prefix.tree import Path
 
@@ -10,15 +11,13 @@ class Uses:
 
     def __init__(self, left: "array[int]") -> None:
         self.left = left  # by strand: the requests on it that have not ended
-        self._dead: list[int] = []
 
-    def end(self, path: Path) -> None:
-        left = self.left
-        for strand, _, _ in path:
-            left[strand] = count = left[strand] - 1
-            if not count:
-                self._dead.append(strand)
-
-    def take_dead(self) -> list[int]:
-        dead, self._dead = self._dead, []
+    def end(self, paths: Iterable[Path]) -> list[int]:
+        """Return the strands that have no use left."""
+        left, dead = self.left, []
+        for path in paths:
+            for strand, _, _ in path:
+                left[strand] = count = left[strand] - 1
+                if not count:
+                    dead.append(strand)
         return dead

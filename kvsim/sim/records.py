@@ -2,6 +2,7 @@
 
 from array import array
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
@@ -28,26 +29,27 @@ class Records:
         self.missed: dict[str, array[int]] = defaultdict(counts)
         self.writes: dict[float, array[int]] = defaultdict(counts)
 
-    def close(self, job: Job, now_s: float) -> None:
-        row, lease = job.row, job.usage
-        assert lease
-        self.workers[row] = lease.worker
-        self.arrivals_s[row] = job.arrival_s
-        self.starts_s[row] = job.prefill_start_s
-        self.first_tokens_s[row] = job.first_token_s
-        self.finishes_s[row] = now_s
-        if job.preemptions:
-            self.preemptions[row] = job.preemptions
-        self.reads[0][row] = start = lease.read_tokens
-        for load in lease.loads:
-            self.reads[0][row] -= load.end - load.start
-            self.reads[load.level][row] = load.end - load.start
-        for cause, tokens in lease.missed_tokens:
-            self.missed[cause][row] += tokens
-        if lease.rules.parameters.counts_writes:
-            for end, ttl_s in lease.write_marks:
-                self.writes[ttl_s][row] = end - start
-                start = end
+    def close(self, jobs: Iterable[Job]) -> None:
+        for job in jobs:
+            row, lease = job.row, job.usage
+            assert lease
+            self.workers[row] = lease.worker
+            self.arrivals_s[row] = job.arrival_s
+            self.starts_s[row] = job.prefill_start_s
+            self.first_tokens_s[row] = job.first_token_s
+            self.finishes_s[row] = job.finish_s
+            if job.preemptions:
+                self.preemptions[row] = job.preemptions
+            self.reads[0][row] = start = lease.read_tokens
+            for load in lease.loads:
+                self.reads[0][row] -= load.end - load.start
+                self.reads[load.level][row] = load.end - load.start
+            for cause, tokens in lease.missed_tokens:
+                self.missed[cause][row] += tokens
+            if lease.rules.parameters.counts_writes:
+                for end, ttl_s in lease.write_marks:
+                    self.writes[ttl_s][row] = end - start
+                    start = end
 
     def sort(self) -> None:
         """Put the rows in order of arrival, which a closed loop changes."""

@@ -4,11 +4,10 @@ from collections.abc import Callable
 
 from simpy import Environment
 
-from kvsim.request import Request
-from kvsim.request_table import RequestTable
+from kvsim.request_table import BATCH_ROWS, RequestTable
 from kvsim.sim.arrivals import Arrivals
 from kvsim.sim.fleet import Fleet
-from kvsim.sim.job import Job
+from kvsim.sim.job import Job, jobs_of
 from kvsim.sim.records import Records
 from kvsim.sim.routers import make_router
 from kvsim.sim.sampler import Sampler
@@ -19,25 +18,30 @@ Progress = Callable[[int, int], None]
 
 
 class Replay:
-    """One run. `requests` must be in order of arrival, and each must fit in VRAM."""
+    """One run. `requests` must be in order of arrival, and each must fit in VRAM.
+
+    Jobs are made and recorded in batches, because short loops run faster than one long one.
+    """
 
     def __init__(
         self,
         setup: Setup,
         requests: RequestTable,
         progress: Progress | None = None,
-        progress_every: int | None = None,
+        batch_size: int | None = None,
     ) -> None:
         self.records = Records(requests, len(setup.tiers))
         self._progress = progress
-        # Forgetting comes with it, and that takes a moment for each worker.
-        self._progress_every = progress_every or max(256, setup.workers)
+        # A batch takes a moment for each worker.
+        self._batch_size = min(batch_size or max(BATCH_ROWS, setup.workers), len(requests))
+        self._ended: list[Job] = []
         self._unfinished = len(requests)
         self._uses = requests.uses()
-        self._book = setup.book
         self._env = Environment()
         self._done = self._env.event()
-        self._arrivals = Arrivals(self._env, setup, requests, self._arrive)
+        self._arrivals = Arrivals(
+            self._env, jobs_of(requests, setup), setup.closed_loop, self._arrive
+        )
         self._closed_loop = setup.closed_loop
         self._fleet = Fleet(self._env, setup, self._uses, self._on_finish)
         self.keepers, self.workers = self._fleet.keepers, self._fleet.workers
@@ -60,24 +64,28 @@ class Replay:
         for part in (*parts, self._arrivals, self.sampler, self):
             vars(part).clear()
 
-    def _arrive(self, request: Request, row: int, now_s: float) -> None:
-        if marks := self._book[request.model].breakpoints(request):
-            request.marks, request.stored_tokens = marks, marks[-1][0]
-        job = Job(request, row, now_s, request.prompt_tokens)
-        self.workers[self._router.route(request, now_s)].submit(job, now_s)
+    def _arrive(self, job: Job, now_s: float) -> None:
+        self.workers[self._router.route(job.request, now_s)].submit(job, now_s)
 
     def _on_finish(self, job: Job, now_s: float) -> None:
-        self.records.close(job, now_s)
+        job.finish_s = now_s
+        self._ended.append(job)
         if self._closed_loop:
-            self._arrivals.finished(job.row, now_s)
-        self._uses.end(job.request.path)
-        self._unfinished = unfinished = self._unfinished - 1
-        if unfinished % self._progress_every:
-            return
-        self._router.forget(dead := self._uses.take_dead())
+            self._arrivals.finished(job, now_s)
+        if len(self._ended) == self._batch_size:
+            self._close_batch()
+
+    def _close_batch(self) -> None:
+        """Record the jobs that have ended, and drop the notes that no other job needs."""
+        self.records.close(self._ended)
+        dead = self._uses.end(job.request.path for job in self._ended)
+        self._router.forget(dead)
         self._fleet.forget(dead)
-        if not unfinished:
+        self._unfinished -= len(self._ended)
+        self._ended.clear()
+        self._batch_size = min(self._batch_size, self._unfinished)
+        if not self._unfinished:
             self._done.succeed()
         elif self._progress:
             total = len(self.records.requests)
-            self._progress(total - unfinished, total)
+            self._progress(total - self._unfinished, total)
