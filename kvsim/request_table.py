@@ -14,7 +14,7 @@ from kvsim.request import Request
 
 Column = TypeVar("Column", bound=MutableSequence[Any])
 
-BATCH_ROWS = 32
+BATCH_ROWS = 64
 _ALL = slice(None)
 _DEFAULTS = {field.name: field.default for field in structs.fields(Request)}
 
