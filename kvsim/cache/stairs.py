@@ -15,8 +15,11 @@ def lift(stairs: list[Step], step: Step) -> None:
     """Raise every token before the step's end to at least its value."""
     value, end = step[0], step[1]
     if not stairs or stairs[-1][0] < value:
+        if stairs and stairs[-1][1] == end:
+            stairs[-1] = step
+            return
         while stairs and stairs[-1][1] <= end:
-            del stairs[-1]
+            stairs.pop()
         stairs.append(step)
         return
     low = top = bisect_left(stairs, (value,))

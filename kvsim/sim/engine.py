@@ -75,7 +75,6 @@ class Engine(Worker):
         """End the stretch at the next step boundary, because there is new work."""
         stretch = self._stretch
         if not self._alarm.ring.callbacks:
-            stretch.steps = 0
             self._alarm.set(now_s)
         elif stretch.steps > 1 and not self._prefilling:
             steps = stretch.steps_ended(now_s)
@@ -86,10 +85,11 @@ class Engine(Worker):
                 self._alarm.set(stretch.end_s(steps))
 
     def _boundary(self, ring: Ring) -> None:
-        decoders, vram, now_s = self._decoders, self._vram, ring.time_s
+        decoders, stretch, vram = self._decoders, self._stretch, self._vram
+        now_s = ring.time_s
         self._unsettled_s = inf
         if decoders.count:
-            decoders.advance_to(step := self._stretch.first + self._stretch.steps)
+            decoders.advance_to(step := stretch.first + stretch.steps)
             while decoders.count and decoders.finishes[0][0] == step:
                 job, context_tokens = decoders.pop()
                 self._finish(job, context_tokens, now_s)
@@ -98,16 +98,27 @@ class Engine(Worker):
         while vram.free_pages < decoders.count and vram.free_pages < decoders.next_pages():
             self._preempt(now_s)
         if self._prefilling or (self._waiting and self._admit(now_s)):
-            self._start_prefilling(now_s)
+            steps, first_s, slope_s = self._fill_step(now_s)
         elif count := decoders.count:
-            slope_s = self._step_time.context_token_s
-            first_s = self._decode_s(count) + slope_s * decoders.context_tokens
-            self._start(now_s, decoders.steady_steps(), first_s, slope_s * count)
+            token_s = self._step_time.context_token_s
+            first_s = self._decode_s(count) + token_s * decoders.context_tokens
+            steps, slope_s = decoders.steady_steps(), token_s * count
+        else:
+            steps = 0
+        stretch.steps = steps
+        if steps:
+            stretch.first, stretch.start_s = decoders.step, now_s
+            stretch.first_step_s, stretch.slope_s = first_s, slope_s
+            self._unsettled_s = end_s = now_s + first_s
+            self._alarm.set(end_s if steps == 1 else stretch.end_s(steps))
         if vram.ages:
             self._tend(now_s)
 
-    def _start_prefilling(self, now_s: float) -> None:
-        """Fill a step: decodes first, then prefills under way, then the queue, in order."""
+    def _fill_step(self, now_s: float) -> tuple[int, float, float]:
+        """Decodes first, then prefills under way, then the queue, in order.
+
+        Return how many such steps follow, the first one's time, and what each adds to that.
+        """
         decoders, prefilling, batch = self._decoders, self._prefilling, self._max_batch_tokens
         sequences = decoders.count
         room, pairs = batch - sequences, 0.0
@@ -138,14 +149,7 @@ class Engine(Worker):
                 steps = min(steps, decoders.steady_steps())
             job.computed_tokens += (steps - 1) * chunk
             slope_s = self._step_time.slope_s(decoders.count, chunk)
-        self._start(now_s, steps, first_s, slope_s)
-
-    def _start(self, now_s: float, steps: int, first_s: float, slope_s: float) -> None:
-        stretch = self._stretch
-        stretch.first, stretch.steps = self._decoders.step, steps
-        stretch.start_s, stretch.first_step_s, stretch.slope_s = now_s, first_s, slope_s
-        self._unsettled_s = end_s = now_s + first_s
-        self._alarm.set(end_s if steps == 1 else stretch.end_s(steps))
+        return steps, first_s, slope_s
 
     # A request's life
 
