@@ -1,6 +1,7 @@
 """Carries out a replay's moves in the store, and checks and times them."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from time import perf_counter
 
@@ -108,7 +109,7 @@ class Mover:
             token.prefill_s, token.reached = elapsed_s, True
 
     def _first_token(self, lease: Lease) -> FirstToken:
-        return self.first_tokens.setdefault(id(lease.request), FirstToken(lease))
+        return self.first_tokens.setdefault(id(lease.request), FirstToken(copy(lease)))
 
     def _count(
         self, traffic: Traffic, pages: int, elapsed_s: float, source: TierSpec, target: TierSpec

@@ -23,3 +23,7 @@ class Lease(Struct, gc=False):
     pinned_tokens: int
     missed_tokens: list[tuple[str, int]]  # a cause may come more than once
     published: bool = False
+
+    def retire(self) -> None:
+        """Keep only what explains a later miss. The history may hold the lease for long."""
+        del self.request, self.loads, self.missed_tokens

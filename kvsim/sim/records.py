@@ -50,6 +50,7 @@ class Records:
                 for end, ttl_s in lease.write_marks:
                     self.writes[ttl_s][row] = end - start
                     start = end
+            lease.retire()
 
     def sort(self) -> None:
         """Put the rows in order of arrival, which a closed loop changes."""
