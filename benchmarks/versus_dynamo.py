@@ -94,10 +94,11 @@ def main() -> int:
             f"| {theirs.cpu_s / ours.cpu_s:.1f} "
             f"| {ours.peak_mib:.0f} MiB | {theirs.peak_mib:.0f} MiB |"
         )
-    (base, peer), (fine, fine_peer), (long, _) = pairs
+    (base, peer), (fine, fine_peer), (long, long_peer) = pairs
     growth = long.cpu_s / base.cpu_s
     targets = {
-        "at least 4 times faster": peer.cpu_s >= 4 * base.cpu_s,
+        "at least 5 times faster": peer.cpu_s >= 5 * base.cpu_s,
+        "at least 10 times faster on the long trace": long_peer.cpu_s >= 10 * long.cpu_s,
         "at most a third of the memory": peer.peak_mib >= 3 * base.peak_mib,
         "at least 8 times faster with 16-token pages": fine_peer.cpu_s >= 8 * fine.cpu_s,
         f"the long trace costs at most 11 times as much ({growth:.1f})": growth <= 11,
