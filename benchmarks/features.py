@@ -11,7 +11,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -19,7 +18,7 @@ from typing import Any
 
 from benchmarks.cases import Case, all_cases
 from benchmarks.formats import FORMATS
-from benchmarks.processes import Cost, compile_kvsim, measure
+from benchmarks.processes import Cost, apart, compile_kvsim, measure
 from benchmarks.traffic import Traffic
 
 MOST_GROWTH, MOST_OVER_USUAL = 12, 5
@@ -58,9 +57,7 @@ class Bench:
         return Timing(size, min(commands, key=lambda c: c.cpu_s, default=None), *min(calls))
 
     def _write_input(self, format: str, shape: Traffic, size: int) -> str:
-        # In another process, because a child's peak memory starts from its parent's.
-        with ProcessPoolExecutor(1) as pool:
-            return pool.submit(_write, format, shape, size, self._new_folder()).result()
+        return apart(_write, format, shape, size, self._new_folder())
 
     def _both_ways(self, case: Case, size: int) -> tuple[list[str], list[Any]]:
         """The same work as a command, and as a function with its arguments and keywords."""

@@ -6,12 +6,16 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass
 from resource import struct_rusage
 from statistics import median
+from typing import Any, TypeVar
 
 import kvsim
+
+T = TypeVar("T")
 
 # ru_maxrss is in bytes on macOS, and in KiB elsewhere.
 _RSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -31,6 +35,12 @@ def peak_mib(usage: struct_rusage) -> float:
 def compile_kvsim() -> None:
     """As pip does for any peer. An editable install may have no bytecode."""
     compileall.compile_dir(os.path.dirname(kvsim.__file__), quiet=1)
+
+
+def apart(function: Callable[..., T], *arguments: Any) -> T:
+    """Call it in another process, because a child's peak memory starts from its parent's."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def measure(command: Sequence[str]) -> Cost:

@@ -14,7 +14,7 @@ import venv
 from pathlib import Path
 
 from benchmarks.long_trace import write_copies
-from benchmarks.processes import compile_kvsim, interleave
+from benchmarks.processes import apart, compile_kvsim, interleave
 
 DYNAMO = "ai-dynamo==1.4.2"
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "vllm-vram-only.yaml"
@@ -72,7 +72,7 @@ def main() -> int:
     python, trace, rounds = prepare(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         long_trace = Path(folder, "long.jsonl")
-        write_copies(trace, long_trace, COPIES)
+        apart(write_copies, trace, long_trace, COPIES)
         cases = {
             "512-token pages": (trace, 512),
             "16-token pages": (trace, 16),

@@ -1,29 +1,20 @@
 """Turns drafts into a trace: interned, sorted by arrival, and timed from zero."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from itertools import islice
-from operator import attrgetter, gt
+from operator import gt
 
 from msgspec import Struct
 
 from kvsim.errors import InputError
-from kvsim.prefix.tree import PrefixTree
-from kvsim.request import MAX_TOKENS
 from kvsim.request_table import RequestTable
 from kvsim.traces.changes import find_changes
-from kvsim.traces.draft import Draft, Naming, Reading
+from kvsim.traces.draft import Naming, Reading
 from kvsim.traces.replies import with_replies
 from kvsim.traces.scopes import separate_scopes
+from kvsim.traces.windows import intern_all
 from kvsim.units import format_seconds
-
-WINDOW_KEYS = 1 << 18
-"""Drafts are interned in windows of about this many keys, and only one window is in memory."""
-WARM_WINDOWS = 32
-"""After so many windows, the tree's keys go to a temporary file."""
-
-_DRAFT_KEYS = 16  # what a draft itself weighs
 
 
 class Trace(Struct, frozen=True):
@@ -36,7 +27,7 @@ class Trace(Struct, frozen=True):
 def assemble(name: str, reading: Reading, naming: Naming) -> Trace:
     """Requests that arrive together keep the order of their drafts."""
     try:
-        requests = _intern(name, with_replies(reading.drafts) if naming.replies else reading.drafts)
+        requests = intern_all(with_replies(reading.drafts) if naming.replies else reading.drafts)
     except OSError as error:
         raise InputError(
             f"{name}: a trace this long needs a temporary file ({error.strerror}); "
@@ -58,38 +49,6 @@ def assemble(name: str, reading: Reading, naming: Naming) -> Trace:
     separate_scopes(requests)
     find_changes(requests)
     return Trace(name, requests, reading.notes, reading.generated)
-
-
-def _intern(name: str, drafts: Iterable[Draft]) -> RequestTable:
-    requests = RequestTable()
-    with closing(PrefixTree()) as tree:
-        for number, window in enumerate(_windows(drafts), 1):
-            # Longest first, so a conversation is one strand even if its last block keeps changing.
-            for draft in sorted(window, key=attrgetter("request.named_tokens"), reverse=True):
-                request = draft.request
-                tokens = request.named_tokens + request.reply_tokens
-                if request.prompt_tokens > MAX_TOKENS or request.output_tokens > MAX_TOKENS:
-                    raise InputError(
-                        f"{name}:{request.line}: the request has over {MAX_TOKENS:,} tokens; "
-                        "correct it"
-                    )
-                request.path = tree.intern(None, draft.keys, draft.ends, tokens)
-            requests.extend([draft.request for draft in window])
-            window.clear()
-            if not number % WARM_WINDOWS:
-                tree.cool()
-    return requests
-
-
-def _windows(drafts: Iterable[Draft]) -> Iterator[list[Draft]]:
-    window, room = [], WINDOW_KEYS
-    for draft in drafts:
-        window.append(draft)
-        if (room := room - len(draft.keys) - _DRAFT_KEYS) < 0:
-            yield window
-            window, room = [], WINDOW_KEYS
-    if window:
-        yield window
 
 
 def _looks_like_seconds(first_s: float, last_s: float) -> bool:

@@ -11,7 +11,7 @@ from kvsim.logs.call import Call, Log
 from kvsim.logs.turns import Base, Turn, infer_turns
 from kvsim.prefix.hashing import id_keys
 from kvsim.prefix.tree import Keys
-from kvsim.request import NO_TTL, Blocks, Kind, Mark, Request
+from kvsim.request import MAX_TOKENS, NO_TTL, Blocks, Kind, Mark, Request
 from kvsim.traces.draft import Draft
 
 
@@ -41,6 +41,8 @@ def log_notes(log: Log) -> list[str]:
 
 def _request(call: Call, named: int, blocks: Blocks | int, marks: Sequence[Mark] | None) -> Request:
     tokens = max(call.prompt_tokens, named)
+    if max(tokens, call.output_tokens) > MAX_TOKENS:
+        raise InputError(f"{call.file}:{call.line}: over {MAX_TOKENS:,} tokens is no one request")
     breakpoints = None if marks is None else tuple(marks)
     # Claude Code gives a subagent its parent's session, but each has turns of its own.
     session = (

@@ -88,6 +88,8 @@ class NativeReader:
                     marks.append((prompt.tokens, _TTLS_S[block.breakpoint]))
         if not prompt.tokens:
             raise ValueError("every block is empty; remove the row")
+        if prompt.tokens > MAX_TOKENS:
+            raise ValueError(f"the blocks add up to over {MAX_TOKENS:,} tokens; correct them")
         _check_breakpoints(marks)
         return prompt.draft(line, row.arrival_s, row.output_tokens, marks)
 
