@@ -41,12 +41,12 @@ def run(
         kvsim.run(trace="trace.jsonl", workers=4)
         kvsim.run("fleet.yaml", {"tiers.ssd.capacity": "1TB"})
     """
-    checked = load_config(config, *overrides, settings)
-    setup = build_setup(checked)
     if out is not None:
         from kvsim.results.writable import check_writable
 
         check_writable(out)
+    checked = load_config(config, *overrides, settings)
+    setup = build_setup(checked)
     with collector_paused():
         trace = load_trace(checked, setup.book)
         check_fit(trace, setup)
@@ -102,9 +102,8 @@ def _summarise(
     timed = setup.step_time is not None
     overload = notes.overload(records, first)
     usage = summary.usage(records, first, setup)
-    lost = notes.lost_spills(
-        usage["missed_tokens"]["evicted"], replay.keepers[-1], setup.tiers[0].ttl_s
-    )
+    evicted_share = usage["missed_tokens"]["evicted"] / (usage["prompt_tokens"] or 1)
+    lost = notes.lost_spills(evicted_share, replay.keepers[-1], setup.tiers[0].ttl_s)
     duration_s = max(records.finishes_s) - setup.warmup_s
     tiers = summary.storage(replay.keepers, setup)
     worn = list(add_wear(tiers, setup, duration_s))

@@ -119,6 +119,6 @@ def to_requests(prompts, setup):
 
 
 def replay(prompts, setup):
-    done = Replay(setup, to_requests(prompts, setup))
+    done = Replay(setup, to_requests(prompts, setup), batch_size=1)
     done.run()
     return done

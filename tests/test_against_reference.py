@@ -1,11 +1,15 @@
 """Strands and stretches are shortcuts: they must give the answers of the plain model."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from math import inf
 from random import Random
 
 import msgspec
 import pytest
 
+from kvsim.prefix.uses import Uses
+from kvsim.request_table import RequestTable
+from kvsim.sim.eviction import LikelyReuse
 from kvsim.sim.setup import RouterSpec
 from tests.reference.fleet import Fleet
 from tests.scenarios import random_prompts, random_setup, replay
@@ -93,6 +97,21 @@ def test_all_memory_is_released_at_the_end():
             assert keeper.tier.reserved_pages == 0
             assert keeper.tier.free_pages == keeper.tier.capacity_pages
             assert 0 <= keeper.tier.used_pages <= keeper.tier.capacity_pages
+
+
+@pytest.mark.parametrize("router", ["sticky", "approximate", "soonest"])
+def test_forgetting_dead_strands_changes_nothing(monkeypatch, router):
+    def replays():
+        for seed in SEEDS:
+            prompts, setup = scenario(seed)
+            policy = LikelyReuse if seed % 2 else None
+            setup = msgspec.structs.replace(setup, router=RouterSpec(router), eviction=policy)
+            records = replay(prompts, setup).records
+            yield outcomes(records), misses(records)
+
+    forgetful = list(replays())
+    monkeypatch.setattr(RequestTable, "uses", lambda _: Uses(defaultdict(lambda: inf)))
+    assert list(replays()) == forgetful
 
 
 @pytest.mark.parametrize("router", ["sticky", "cache_aware", "least_loaded"])

@@ -88,3 +88,50 @@ def test_cache_aware_uses_every_idle_worker_despite_a_shared_first_block(run_row
     rows = [mooncake_row(t, [0, *range(t * 20 + 1, t * 20 + 20)]) for t in range(100)]
     result = run_rows(rows, workers=4, router="cache_aware", timing="instant")
     assert min(column(result, "worker").count(worker) for worker in range(4)) >= 20
+
+
+EXHAUSTIVE = """
+class CacheAware:
+    def __init__(self, workers):
+        self.workers, self.fills = workers, [0.0] * len(workers)
+
+    def route(self, request, now_s):
+        choices = []
+        for number, worker in enumerate(self.workers):
+            charge = worker.load_tokens * 0.1 + self.fills[number]
+            read = worker.would_read(request, now_s)
+            choices.append((charge - read, charge, number, read))
+        _, _, number, read = min(choices)
+        self.fills[number] += (request.prompt_tokens - read) * 0.02
+        return number
+
+class Soonest:
+    def __init__(self, workers):
+        self.workers, self.busy_s = workers, [0.0] * len(workers)
+
+    def route(self, request, now_s):
+        choices = []
+        for number, (worker, busy_s) in enumerate(zip(self.workers, self.busy_s)):
+            own_s = worker.prefill_s(worker.would_read(request, now_s), request.prompt_tokens)
+            charge = 5e-7 * worker.load_tokens
+            total = charge + 4 * own_s + max(0, busy_s - now_s)
+            choices.append((total, charge, busy_s, number, own_s))
+        _, _, busy_s, number, own_s = min(choices)
+        self.busy_s[number] = max(busy_s, now_s) + own_s
+        return number
+"""
+
+
+@pytest.mark.parametrize("name", ["cache_aware", "soonest"])
+@pytest.mark.parametrize("rules", ["two-tier", "anthropic", "vllm"])
+@pytest.mark.parametrize("shared_by", [1, 4])
+def test_a_router_picks_what_asking_every_worker_would(
+    write_trace, tmp_path, name, rules, shared_by
+):
+    (tmp_path / "all.py").write_text(EXHAUSTIVE)
+    plain = f"{tmp_path}/all.py:{name.title().replace('_', '')}"
+    settings = {"trace": write_trace(hashed_chats(2, 150, 200, (100, 6000), 8)), "rules": rules}
+    settings |= {"workers": 22, "tiers.ssd": {"shared_by": shared_by}, "trace.rate": 50}
+    quick, slow = (column(kvsim.run(settings, router=r), "worker") for r in (name, plain))
+    assert quick == slow
+    assert len(set(quick)) > 8

@@ -37,6 +37,33 @@ def test_ids_of_64_bits_stay_distinct(run_rows):
     assert reads(run_rows(rows)) == [0, 0, 512]
 
 
+def test_negative_huge_and_textual_ids_mix_with_plain_ones(run_rows):
+    tails = [-1, 2**64 - 1, 2**64, "-1", -1]
+    rows = [mooncake_row(t, [7, tail]) for t, tail in enumerate(tails)]
+    assert reads(run_rows(rows)) == [0, 512, 512, 512, 1024]
+
+
+@pytest.mark.parametrize(
+    ("timestamps", "doubted"),
+    [([0, 3600], True), ([1.79e9, 1.79e9 + 7e5], True), ([0, 3.6e6], False), ([5, 5], False)],
+)
+def test_timestamps_that_look_like_seconds_are_pointed_out(run_rows, timestamps, doubted):
+    notes = run_rows([ROWS[0] | {"timestamp": t} for t in timestamps]).summary["notes"]
+    assert any("If they are seconds" in note for note in notes) == doubted
+
+
+@pytest.mark.parametrize("timing", ["engine", "instant"])
+def test_requests_without_tokens_count_as_requests(run_rows, timing):
+    summary = run_rows([mooncake_row(0, [], output=0), *ROWS], timing=timing).summary
+    assert (summary["requests"], summary["cache_read_tokens"]) == (3, 1024)
+
+
+def test_a_conversation_is_a_chain_of_prompts_that_each_extend_the_last(run_rows):
+    prompts = [[0, 1], [0, 2], [0, 1, 3], [0, 2, 4], [0, 1, 5]]
+    result = run_rows([mooncake_row(t, ids) for t, ids in enumerate(prompts)])
+    assert column(result, "conversation") == [f"line {n}" for n in (1, 2, 1, 2, 5)]
+
+
 def test_an_id_under_another_parent_is_another_block(run_rows):
     assert reads(run_rows([mooncake_row(0, [1, 2, 3]), mooncake_row(5, [1, 9, 3])])) == [0, 512]
 
@@ -87,6 +114,12 @@ def test_a_trace_without_breakpoints_says_why_nothing_was_cached(run_rows):
         (ROWS[0], "[1, 2]", "expected keys with values, got a list"),
         (ROWS[0], {"timestamp": 1}, "input_length is missing"),
         (ROWS[0], ROWS[0] | {"output_length": -1}, "output_length: expected a whole number >= 0"),
+        (ROWS[0], ROWS[0] | {"timestamp": float("nan")}, "NaN is not a number"),
+        (ROWS[0], ROWS[0] | {"timestamp": 1.8e15}, "too fine a unit; give times in milliseconds"),
+        (row(0, block("a", 1)), row(1.8e12, block("a", 1)), "give times in seconds"),
+        (ROWS[0], '{"x": ' + "[" * 9999, "nested too deeply"),
+        (ROWS[0], '{"hash_ids": [' + "1," * 5_000_001, "5,000,000"),
+        (row(0, block("a", 1)), row(0, *[block("a", 10**8)] * 2), "add up to over 100,000,000"),
         (ROWS[0], ROWS[0] | {"timestamp": "noon"}, "timestamp: expected a number"),
         (ROWS[0], ROWS[0] | {"input_length": 32}, "2 hash_ids .* trace.block_tokens=16"),
         (row(0, block("a", 1)), row(0, {"id": 1, "token": 5}), r"messages\[0\].token'.*'tokens'"),
@@ -95,6 +128,7 @@ def test_a_trace_without_breakpoints_says_why_nothing_was_cached(run_rows):
         (row(0, block("a", 1)), row(0, {"id": "a"}), r"messages\[0\] needs text"),
         (row(0, block("a", 1)), row(0), "give the prompt"),
     ],
+    ids=lambda value: str(value)[:40],
 )
 def test_a_broken_row_names_its_line_and_its_fault(tmp_path, good, bad, message):
     path = tmp_path / "t.jsonl"

@@ -19,5 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"kvsim: {printable(str(error))}", file=sys.stderr)
         return 2
+    except MemoryError:
+        print("kvsim: out of memory; give it more, or use a smaller input", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130

@@ -31,7 +31,7 @@ def read_lines(
     for number, text in enumerate(_texts(file), 1):
         try:
             if len(text) > _MOST_IN_A_LINE:
-                _check_values(text, _MOST_IN_A_LINE)
+                check_values(text, _MOST_IN_A_LINE)
             try:
                 value = decode(text)
             except ValueError:
@@ -72,13 +72,13 @@ def _texts(file: BufferedReader) -> Iterable[bytes]:
     data = read_whole(file)
     if not start[1]:
         return [data]
-    _check_values(data, _MOST_IN_AN_ARRAY)
+    check_values(data, _MOST_IN_AN_ARRAY)
     try:
         return map(bytes, msgspec.json.decode(data, type=list[msgspec.Raw]))
     except (msgspec.DecodeError, RecursionError) as error:
         raise ValueError(f"not one whole JSON array ({error}); {_FIX}") from None
 
 
-def _check_values(text: bytes, most: int) -> None:
+def check_values(text: bytes, most: int) -> None:
     if sum(map(text.count, b",[{")) > most:
         raise ValueError(f"it has over {most:,} commas and brackets; give each request a line")

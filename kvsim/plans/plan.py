@@ -27,10 +27,10 @@ def plan(
 
     Settings are given as to `kvsim.run`. `out` is a folder to save the plan in.
     """
-    given = read_settings(config, *overrides, settings, {"tensors": "none"})
-    checked = build_config(given)
     if out is not None:
         check_out(out, overwrite)
+    given = read_settings(config, *overrides, settings, {"tensors": "none"})
+    checked = build_config(given)
     setup = build_setup(checked)
     with collector_paused():
         trace = load_trace(checked, setup.book)

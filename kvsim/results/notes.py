@@ -29,12 +29,12 @@ def overload(records: Records, first: int) -> str | None:
     )
 
 
-def lost_spills(evicted_tokens: int, last_tier: Sequence[Keeper], vram_ttl_s: float) -> str | None:
+def lost_spills(evicted_share: float, last_tier: Sequence[Keeper], vram_ttl_s: float) -> str | None:
     """A message if tokens were evicted although the last of several tiers always had room."""
     name = last_tier[0].spec.name
     if last_tier[0].spec.ttl_s < vram_ttl_s:
         return None  # what VRAM evicted may have been too old for it
-    if not evicted_tokens or name == "vram" or any(k.tier.evicted_pages for k in last_tier):
+    if evicted_share < 0.001 or name == "vram" or any(k.tier.evicted_pages for k in last_tier):
         return None
     return (
         f"{name} never filled up: the evicted tokens were dropped before they could spill, or "

@@ -16,6 +16,8 @@ from kvsim.traces.scopes import separate_scopes
 from kvsim.traces.windows import intern_all
 from kvsim.units import format_seconds
 
+_LATEST_S = 1e10
+
 
 class Trace(Struct, frozen=True):
     name: str
@@ -36,14 +38,11 @@ def assemble(name: str, reading: Reading, naming: Naming) -> Trace:
     times_s = requests.arrivals_s
     if any(map(gt, times_s, islice(times_s, 1, None))):
         requests = requests.reordered(sorted(range(len(times_s)), key=times_s.__getitem__))
-        times_s = requests.arrivals_s
-    if reading.in_milliseconds and _looks_like_seconds(times_s[0], times_s[-1]):
-        span = format_seconds(times_s[-1] - times_s[0])
-        reading.notes.append(
-            f"Timestamps are read as milliseconds, so the trace spans {span}. "
-            "If they are seconds, multiply them by 1,000, or replay with trace.rate=0.001."
-        )
-    if first_s := times_s[0]:
+    if reading.generated:
+        requests.lines[:] = array("Q", range(1, len(requests) + 1))
+    else:
+        _check_units(name, requests, reading)
+    if first_s := (times_s := requests.arrivals_s)[0]:
         # To the microsecond, which is all that a float holds of an epoch time.
         times_s[:] = array("d", (round(time_s - first_s, 6) for time_s in times_s))
     separate_scopes(requests)
@@ -51,6 +50,18 @@ def assemble(name: str, reading: Reading, naming: Naming) -> Trace:
     return Trace(name, requests, reading.notes, reading.generated)
 
 
-def _looks_like_seconds(first_s: float, last_s: float) -> bool:
-    """Whether the numbers would make better sense as a day or less, or as an epoch time."""
-    return 0 < last_s - first_s < 100 or 1.5e6 < first_s < 2.5e6
+def _check_units(name: str, requests: RequestTable, reading: Reading) -> None:
+    first_s, last_s = requests.arrivals_s[0], requests.arrivals_s[-1]
+    if last_s > _LATEST_S:
+        unit = "milliseconds" if reading.in_milliseconds else "seconds"
+        raise InputError(
+            f"{name}:{requests.lines[-1]}: its time is past the year 2286, so it is in too fine a "
+            f"unit; give times in {unit}"
+        )
+    # Seconds would shrink a day to 86 s, and today's date to a day in January 1970.
+    if reading.in_milliseconds and (0 < last_s - first_s < 100 or 1.5e6 < first_s < 2.5e6):
+        span = format_seconds(last_s - first_s)
+        reading.notes.append(
+            f"Timestamps are read as milliseconds, so the trace spans {span}. "
+            "If they are seconds, multiply them by 1,000, or replay with trace.rate=0.001."
+        )

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Protocol
@@ -11,13 +12,14 @@ import msgspec
 from kvsim.errors import InputError
 from kvsim.logs.call import Options
 from kvsim.logs.files import format_of, opened, read_logs
-from kvsim.logs.lines import MOST_LINE_BYTES
+from kvsim.logs.lines import MOST_LINE_BYTES, check_values
 from kvsim.schema_errors import explain
 from kvsim.traces.draft import Draft, Naming, Reading
 from kvsim.traces.mooncake import BailianReader, MooncakeReader
 from kvsim.traces.native import NativeReader
 from kvsim.traces.vllm_run import MEASURED, WORKLOAD, VllmReader, add_measurements, run_file
 
+_MOST_VALUES = 5_000_000  # in one row
 _FIX = "write one JSON object on each line"
 
 
@@ -81,18 +83,27 @@ def _read_rows(path: str, naming: Naming, reading: Reading) -> Iterator[Draft]:
     with opened(path) as file:
         readline = partial(io.TextIOWrapper(file, "utf-8-sig").readline, MOST_LINE_BYTES)
         for line, text in enumerate(iter(readline, ""), 1):
+            if len(text) > _MOST_VALUES:
+                _check_long_line(f"{path}:{line}", text)
             try:
                 reader = reader or _choose_reader(text, naming)
                 yield reader.read(text, line)
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
-                if len(text) == MOST_LINE_BYTES:
-                    raise InputError(f"{path}:{line}: the line is over 256 MiB; {_FIX}") from None
                 if not (text.isspace() or text.startswith(("#", "//"))):
                     raise InputError(f"{path}:{line}: {_fault(error, text, reader)}") from None
     if reader is None:
         raise InputError(f"{path}: the trace has no requests; {_FIX}")
     reading.notes += reader.notes
     reading.in_milliseconds = type(reader) is MooncakeReader
+
+
+def _check_long_line(place: str, text: str) -> None:
+    if len(text) == MOST_LINE_BYTES:
+        raise InputError(f"{place}: the line is over 256 MiB; {_FIX}")
+    try:
+        check_values(text.encode(), _MOST_VALUES)
+    except ValueError as error:
+        raise InputError(f"{place}: {error}") from None
 
 
 def _fault(error: Exception, text: str, reader: Reader | None) -> str:
@@ -104,6 +115,8 @@ def _fault(error: Exception, text: str, reader: Reader | None) -> str:
         return str(error)
     if reader and not text.endswith("\n") and "truncated" in str(error):
         return "the last line is cut short; if the file is still being written, wait, or remove it"
+    if number := re.search(r"[:,\[]\s*(NaN|-?Infinity)\b", text):
+        return f"{number[1]} is not a number that JSON has; correct the row"
     return f"{error}; {_FIX}"
 
 

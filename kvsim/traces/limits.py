@@ -7,4 +7,5 @@ from msgspec import Meta
 from kvsim.request import MAX_TOKENS
 
 Tokens = Annotated[int, Meta(ge=0, le=MAX_TOKENS)]
-Time = Annotated[float, Meta(ge=0, le=1e14)]
+Time = Annotated[float, Meta(ge=0, le=1e20)]  # in any unit
+Pause = Annotated[float, Meta(ge=0, le=1e9)]

@@ -11,7 +11,7 @@ from kvsim.prefix.hashing import HashedPrompt, Hasher
 from kvsim.request import MAX_BREAKPOINTS, MAX_TOKENS, NO_TTL, Kind, Mark, Request
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Draft, Naming
-from kvsim.traces.limits import Time, Tokens
+from kvsim.traces.limits import Pause, Time, Tokens
 
 _CHARACTERS_PER_TOKEN = 4
 _TTLS_S = {True: NO_TTL, "5m": 300.0, "1h": 3600.0}
@@ -38,7 +38,7 @@ class Row(Struct, forbid_unknown_fields=True, gc=False):
     session: str | int | None = None
     workspace: str | int | None = None
     model: str | None = None
-    think_s: Time | None = None
+    think_s: Pause | None = None
     meta: Raw = Raw()  # for the writer's own use
 
 

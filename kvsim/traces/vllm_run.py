@@ -32,7 +32,7 @@ class Row(Struct, gc=False):
     input_toks: Tokens
     output_toks: Tokens
     # Of a workload.
-    arrival_time_ns: int | None = None
+    arrival_time_ns: Time | None = None
     hash_ids: list[int | str] = []
     # Of a measurement, on a monotonic clock.
     request_id: str = ""
@@ -58,6 +58,10 @@ class VllmReader:
         keys = id_keys(row.hash_ids[: row.input_toks // size])
         request = Request(line, arrival_s, row.input_toks, row.output_toks, len(keys) * size, size)
         if row.queued_ts is not None and row.first_token_ts and row.last_token_ts:
+            if not row.queued_ts <= row.first_token_ts <= row.last_token_ts:
+                raise ValueError(
+                    "queued_ts, first_token_ts and last_token_ts must be in that order"
+                )
             request.measured_s = (
                 row.first_token_ts - row.queued_ts,
                 row.last_token_ts - row.queued_ts,

@@ -118,14 +118,9 @@ WORKLOADS: dict[str, tuple[Callable[[_Session], Iterator[Draft]], Shape]] = {
 GENERATED = (*WORKLOADS, *SCENARIOS)
 
 
-def generate(name: str, changes: dict[str, Any], seed: int) -> list[Draft]:
-    """The same seed gives the same requests. Their lines count them in order of arrival."""
+def generate(name: str, changes: dict[str, Any], seed: int) -> Iterator[Draft]:
+    """The same seed gives the same requests, session by session."""
     if name in SCENARIOS:
-        drafts = list(SCENARIOS[name]())
-    else:
-        script, shape = WORKLOADS[name][0], structs.replace(WORKLOADS[name][1], **changes)
-        drafts = [d for n in range(shape.sessions) for d in script(_Session(n, shape, seed))]
-    drafts.sort(key=lambda draft: draft.request.arrival_s)
-    for line, draft in enumerate(drafts, 1):
-        draft.request.line = line
-    return drafts
+        return SCENARIOS[name]()
+    script, shape = WORKLOADS[name][0], structs.replace(WORKLOADS[name][1], **changes)
+    return (draft for n in range(shape.sessions) for draft in script(_Session(n, shape, seed)))
