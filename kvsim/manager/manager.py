@@ -46,9 +46,8 @@ class Manager:
     def most_read(self, request: Request, resident: int) -> int:
         """The most that the request could read on any worker that holds `resident` tokens of it."""
         rules, resident = self._book[request.model], min(resident, request.stored_tokens)
-        if not resident or rules.parameters.mechanism == "entries":
-            return resident
-        return rules.read(request, request.marks, resident, self._ledger, -inf)
+        ledger = self._ledger.anywhere or self._ledger
+        return rules.read(request, request.marks, resident, ledger, -inf) if resident else 0
 
     def fits(self, request: Request, tokens: int, spare_pages: int) -> bool:
         """Whether `tokens` of the request fit, given that it shares what others have pinned."""
@@ -161,8 +160,9 @@ class Manager:
             return
         path = lease.request.path
         # Blocks return only by being written, so this is where evictions have to be learnt.
-        resident = max(self._history.depth_on(worker, path, now_s) for worker in self.group)
-        self._ledger.evict(path, resident, marks[-1][0])
+        if self._ledger.longest(path, self.cache.depth(path) + 1, marks[-1][0], -inf):
+            resident = max(self._history.depth_on(worker, path, now_s) for worker in self.group)
+            self._ledger.evict(path, resident, marks[-1][0])
         for end, ttl_s in marks:
             if end > lease.read_tokens:
                 self._ledger.write(path, end, lease.stamp[1], self.cache.lifetime_s(ttl_s))

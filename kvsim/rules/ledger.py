@@ -10,7 +10,8 @@ from kvsim.units import deadline
 class Ledger:
     """Entries have lives of their own: a hit on a longer prefix does not renew a shorter one."""
 
-    def __init__(self) -> None:
+    def __init__(self, anywhere: "Ledger | None" = None) -> None:
+        self.anywhere = anywhere  # has every entry that was written in any of a fleet's ledgers
         self._ends: dict[int, list[int]] = {}  # by strand, sorted
         self._lives: dict[tuple[int, int], tuple[float, float]] = {}  # last use and TTL
 
@@ -27,6 +28,8 @@ class Ledger:
 
     def write(self, path: Path, end: int, now_s: float, ttl_s: float) -> None:
         """Add an entry. One that is alive there already keeps the longer life."""
+        if self.anywhere:
+            self.anywhere.write(path, end, now_s, ttl_s)
         strand = strand_at(path, end)
         life = self._lives.get((strand, end))
         if life is None:

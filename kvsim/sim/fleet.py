@@ -29,7 +29,8 @@ class Fleet:
         self._policy = setup.eviction() if setup.eviction else None
         self._ranks = array("d")  # by the order of an admission
         self.keepers = self._build_tiers(env, setup)  # by level, then by device
-        self._ledgers = [Ledger() for _ in self.keepers[-1]]
+        self._anywhere = Ledger()
+        self._ledgers = [Ledger(self._anywhere) for _ in self.keepers[-1]]
         self.workers = [self._build_worker(env, setup, n, on_finish) for n in range(setup.workers)]
 
     def forget(self, strands: Sequence[int]) -> None:
@@ -38,7 +39,7 @@ class Fleet:
         if isinstance(self._policy, LikelyReuse):
             self._policy.forget(strands)
         dead = set(strands)
-        for ledger in self._ledgers:
+        for ledger in (self._anywhere, *self._ledgers):
             ledger.forget(dead)
         for keeper in self.keepers[0]:
             keeper.tier.forget(dead)
