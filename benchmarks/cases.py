@@ -23,7 +23,7 @@ class Case:
     saves: bool = False
     reports: bool = False  # whether what is timed is the report on the saved result
     usual: str | None = None  # for an awkward shape: the case that it is set against
-    needs_more: str | None = None  # why its job needs more than the usual for each request
+    needs_more: bool = False  # whether its job needs more for each request: see docs/performance.md
 
 
 _LOGS = ("Claude Code", "Codex", "WEKA", "Anthropic bodies", "OpenAI bodies", "CSV", "Mooncake")
@@ -37,7 +37,6 @@ _LAYOUTS: dict[str, dict[str, Any]] = {
     "second use": {"engine.write_policy": "second_use"},
     "loads if sooner": {"engine.load": "if_sooner", "engine.overlap_loads": True},
 }
-_LONG = "each row repeats a long prompt"
 _ROOMY = {"gpus_per_worker": 8}
 _SHAPES = (
     Case(
@@ -45,7 +44,7 @@ _SHAPES = (
         settings=_ROOMY,
         shape=traffic.million_tokens,
         share=0.2,
-        needs_more=_LONG,
+        needs_more=True,
     ),
     Case("one session", shape=traffic.one_session, share=0.2),
     Case("a fork at every turn", shape=traffic.forks),
@@ -79,7 +78,7 @@ def all_cases() -> Iterator[Case]:
     for name in _LOGS:
         yield Case(f"audit {name}", "audit", format=name, share=1 / FORMATS[name][1])
     yield Case("plan", "plan")
-    yield Case("plan with targets", "plan", {"targets.hit_rate": 0.5}, share=0.1)
+    yield Case("plan with targets", "plan", {"targets.hit_rate": 0.5}, share=0.4)
     axes = {"sweep.router": ["sticky", "cache_aware"], "sweep.workers": [4, 8]}
     yield Case("sweep, by requests", "sweep", axes, share=0.25, saves=True)
     seeds = {

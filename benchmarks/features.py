@@ -1,7 +1,7 @@
 """Times every feature, from the command line and from Python, on an input and on ten times that.
 
 Exits with status 1 if a feature grows over 12 times, or an awkward shape costs over 5 times the
-usual for each request.
+usual for each request. Each is timed once; a case that misses gets the median of five rounds.
 """
 
 import argparse
@@ -39,22 +39,24 @@ def _write(format: str, shape: Traffic, size: int, folder: str) -> str:
 
 
 class Bench:
-    def __init__(self, folder: str, rounds: int) -> None:
+    def __init__(self, folder: str) -> None:
         self._new_folder: Callable[[], str] = lambda: tempfile.mkdtemp(dir=folder)
-        self._rounds = rounds
         self._input = cache(self._write_input)
 
-    def time(self, case: Case, size: int) -> Timing:
-        """The least of the rounds, since noise only ever adds."""
+    def time(self, case: Case, size: int, rounds: int) -> Timing:
+        """The median round."""
         commands, calls = [], []
-        for _ in range(self._rounds):
+        for _ in range(rounds):
             command, call = self._both_ways(case, size)
             commands += [measure(command)] if command else []
             warm_up = self._both_ways(case, max(2, size // 50))[1]
             both = map(json.dumps, (warm_up, call))
             output = subprocess.check_output([sys.executable, "-m", "benchmarks.one_call", *both])
             calls.append(tuple(map(float, output.split())))
-        return Timing(size, min(commands, key=lambda c: c.cpu_s, default=None), *min(calls))
+        commands.sort(key=lambda cost: cost.cpu_s)
+        return Timing(
+            size, commands[rounds // 2] if commands else None, *sorted(calls)[rounds // 2]
+        )
 
     def _write_input(self, format: str, shape: Traffic, size: int) -> str:
         return apart(_write, format, shape, size, self._new_folder())
@@ -81,8 +83,8 @@ class Bench:
         return command, [case.command, paths, settings]
 
 
-def report(case: Case, small: Timing, large: Timing, usual: Timing | None) -> list[str]:
-    """Print the case's row, and return the targets that it misses."""
+def judge(case: Case, small: Timing, large: Timing, usual: Timing | None) -> tuple[str, str | None]:
+    """The case's row, and the target that it misses."""
     growths = [large.call_s / small.call_s, large.call_mib / max(small.call_mib, _NOISE_MIB)]
     command = ""
     if small.command and large.command:
@@ -98,19 +100,18 @@ def report(case: Case, small: Timing, large: Timing, usual: Timing | None) -> li
         *(case.name, f"{large.size:,}", command, call, f"{max(growths):.1f}"),
         *(f"{each_s * 1e6:,.0f}", f"{over:.1f}" if over else ""),
     )
-    print("|", " | ".join(cells), "|", flush=True)
-    if case.needs_more:
-        return []
-    if usual:
-        return [f"{case.name} costs {over:.1f} times the usual"] * (over > MOST_OVER_USUAL)
-    return [f"{case.name} grows {max(growths):.1f} times"] * (max(growths) > MOST_GROWTH)
+    miss = None
+    if over > MOST_OVER_USUAL and not case.needs_more:
+        miss = f"{case.name} costs {over:.1f} times the usual"
+    elif max(growths) > MOST_GROWTH and not usual:
+        miss = f"{case.name} grows {max(growths):.1f} times"
+    return f"| {' | '.join(cells)} |", miss
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression for the cases' names")
     parser.add_argument("--size", type=int, default=50_000, help="requests in the larger input")
-    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     cases = {case.name: case for case in all_cases()}
     chosen = [case for case in cases.values() if re.search(arguments.only, case.name)]
@@ -122,16 +123,22 @@ def main() -> int:
     print("|---|---|---|---|---|---|---|")
     misses = []
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(folder, arguments.rounds)
+        bench = Bench(folder)
 
         @cache
-        def timing(name: str, part: float = 1) -> Timing:
+        def timing(name: str, part: float, rounds: int) -> Timing:
             case = cases[name]
-            return bench.time(case, max(2, round(arguments.size * case.share * part)))
+            return bench.time(case, max(2, round(arguments.size * case.share * part)), rounds)
 
         for case in chosen:
-            usual = timing(case.usual) if case.usual else None
-            misses += report(case, timing(case.name, 0.1), timing(case.name), usual)
+            for rounds in (1, 5):
+                small, large = (timing(case.name, part, rounds) for part in (0.1, 1))
+                usual = timing(case.usual, 1, rounds) if case.usual else None
+                row, miss = judge(case, small, large, usual)
+                if miss is None:
+                    break
+            print(row, flush=True)
+            misses += [miss] if miss else []
     print("".join(f"\nMISSED: {miss}" for miss in misses) or "\nEvery target is met.")
     return 1 if misses else 0
 

@@ -5,6 +5,7 @@ seconds of CPU and the MiB by which the second raised the peak.
 """
 
 import json
+import logging
 import resource
 import sys
 import time
@@ -33,6 +34,7 @@ def call(name: str, arguments: list[Any], keywords: dict[str, Any]) -> None:
 
 
 def main() -> None:
+    logging.disable()
     warm_up, timed = map(json.loads, sys.argv[1:])
     call(*warm_up)
     before_mib, start_s = peak_mib(resource.getrusage(resource.RUSAGE_SELF)), time.process_time()

@@ -24,6 +24,8 @@ class Manager:
     ) -> None:
         """`group` has the workers that share a tier with this one, and so share the ledger."""
         self.cache = cache
+        self.group = group
+        self.worker = history.join(cache)
         # Told of each prefix (path, depth) that a request's own pages complete in VRAM.
         self.on_write: Callable[[Lease, Path, int], None] | None = None
         self.on_admit: Callable[[Lease], None] | None = None
@@ -31,8 +33,6 @@ class Manager:
         self._book = book
         self._history = history
         self._ledger = ledger
-        self.group = group
-        self.worker = history.join(cache)
 
     def would_read(self, request: Request, now_s: float) -> int:
         """How many tokens the request would read here. Changes nothing."""
@@ -140,16 +140,9 @@ class Manager:
             self.on_write(lease, path, depth)
 
     def _keep_reply(self, lease: Lease, now_s: float) -> None:
-        parameters = lease.rules.parameters
-        if (end := lease.rules.with_reply(lease.request)) > lease.request.stored_tokens:
-            marks = [
-                (
-                    end,
-                    lease.request.marks[-1][1]
-                    if lease.request.marks
-                    else parameters.breakpoint_ttl,
-                )
-            ]
+        request, parameters = lease.request, lease.rules.parameters
+        if (end := lease.rules.with_reply(request)) > request.stored_tokens:
+            marks = [(end, request.marks[-1][1] if request.marks else parameters.breakpoint_ttl)]
             if parameters.mechanism == "entries":
                 self._write_entries(lease, marks, now_s)
             self._store(lease, marks, end)
