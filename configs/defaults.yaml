@@ -84,7 +84,7 @@ targets:                    # for `kvsim plan`
   hit_rate: null
   ttft_p99: null
 
-platform: auto              # for prices and Bedrock's look-back: anthropic, bedrock, vertex, openai, azure
+platform: auto              # for prices and caching rules: anthropic, bedrock, vertex, openai, azure
 pricing:                    # each request's model is priced from the list that ships with kvsim
   model: null               # for requests that name none; null is an assumed $3 in and $15 out
   discount: 0.0             # a share, off every price
