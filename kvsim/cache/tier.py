@@ -138,7 +138,9 @@ class Tier:
                 pins = holding.pins
                 if pins[-1] < end:
                     self.free_pages -= (end - 1) // page - (pins[-1] - 1) // page
-                insort(pins, end)
+                    pins.append(end)
+                else:
+                    insort(pins, end)
                 if pin > start:
                     pins.remove(pin)  # type: ignore[arg-type]
             if ttl_s is not None and (ttl_s != NO_TTL or holding.ttls):
@@ -148,7 +150,8 @@ class Tier:
             if end > holding.end:
                 self.used_pages += (end - 1) // page - (holding.end - 1) // page
                 holding.end = end
-            self._enqueue(holding)
+            if holding.ticket or holding.pins[-1] < holding.end:
+                self._enqueue(holding)
         if pin < depth:
             self.reserve((pin - 1) // page - (depth - 1) // page)  # type: ignore[arg-type]
 

@@ -77,16 +77,35 @@ class History:
 
         `readable` is what it could have read, and `unread_cause` why it read less.
         """
-        request, rules, done = lease.request, lease.rules, lease.read_tokens
+        request, done = lease.request, lease.read_tokens
         sent, spans = self._record(lease, request.named_tokens, request.stored_tokens, resident)
+        if sent > done or request.foreign_tokens or request.changed_tokens:
+            spans = self._causes(lease, sent, spans, resident, (readable, unread_cause), ledger)
+            for end, cause in spans:
+                if end > done:
+                    lease.missed_tokens.append((cause, end - done))
+                    done = end
+        lease.missed_tokens.append(("new", request.prompt_tokens - done))
+
+    def _causes(
+        self,
+        lease: Lease,
+        sent: int,
+        spans: _Spans,
+        resident: int,
+        unread: tuple[int, str],
+        ledger: Ledger,
+    ) -> _Spans:
+        """Put every other cause but `new` around the `spans` that are gone."""
+        request, rules = lease.request, lease.rules
         known = spans[-1][0] if spans else resident  # what was ever stored
-        if resident > done:
+        if resident > lease.read_tokens:
             marks = request.marks
             spans = [span for span in spans if span[0] > resident]
             # Where a lost tail is what put the rest out of reach, its cause covers the rest too.
             if not (spans and rules.read(request, marks, known, ledger, -inf) > resident):
                 spans = rules.why_unread(request, marks, resident, ledger) + spans
-            spans.insert(0, (readable, unread_cause))
+            spans.insert(0, unread)
         if sent > known:
             spans.append((sent, rules.why_unstored(request, sent)))
         if request.foreign_tokens:
@@ -94,12 +113,7 @@ class History:
         if request.changed_tokens:
             end = max(sent, request.foreign_tokens) + request.changed_tokens
             spans.append((min(end, request.prompt_tokens), "prefix_changed"))
-        missed = lease.missed_tokens
-        for end, cause in spans:
-            if end > done:
-                missed.append((cause, end - done))
-                done = end
-        missed.append(("new", request.prompt_tokens - done))
+        return spans
 
     def _record(self, lease: Lease, named: int, stored: int, resident: int) -> tuple[int, _Spans]:
         """Note that a request sends `named` tokens and stores `stored`.
@@ -128,7 +142,8 @@ class History:
                 if resident < kept:
                     for _, stop, last in stairs.covering(past.stores, max(start, resident), kept):
                         spans += self._why_gone(lease, last, min(stop, kept))
-                stairs.lift(past.stores, (order, kept, lease))
+                if self._uses_left[strand] > 1:
+                    stairs.lift(past.stores, (order, kept, lease))
         return sent, spans
 
     def _why_gone(self, lease: Lease, last: Lease, end: int) -> _Spans:

@@ -5,15 +5,11 @@ so later work costs a step per strand (about two a prompt) however many blocks t
 Where strands begin and end depends on the order of interning, and affects only speed.
 """
 
-from array import array
 from collections import deque
 from collections.abc import Hashable, Iterable, MutableSequence, Sequence
 from itertools import compress, count, repeat
 from operator import ne
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from kvsim.prefix.cold import ColdList
+from typing import Any
 
 Path = tuple[tuple[int, int, int], ...]
 """(strand, start, end) from the root down. Starts and ends count tokens from the prompt's start."""
@@ -28,15 +24,14 @@ _Branch = tuple[Hashable, ...]
 class PrefixTree:
     """One tree for each scope, so that scopes never share a strand, whatever their keys."""
 
-    def __init__(self) -> None:
+    def __init__(self, keys: dict[int, Keys] | None = None) -> None:
+        """`keys` is where each strand's are kept, if not in a plain dict."""
         self._numbers = count()
-        # A strand's number and keys, or else its place among the cold ones.
-        self._strands: dict[_Branch, Any] = {}
-        self._origins: dict[int, _Branch] = {}  # of those that are not cold
-        self._cold: ColdList | None = None
+        self._branches: dict[_Branch, int] = {}
+        self._keys = {} if keys is None else keys
 
     def __len__(self) -> int:
-        return len(self._strands)
+        return len(self._keys)
 
     def intern(self, scope: Hashable, keys: Keys, ends: Sequence[int], tokens: int) -> Path:
         """Add a prompt and return its path.
@@ -50,8 +45,8 @@ class PrefixTree:
         branch: _Branch = (scope, keys[0])
         rest = keys[:]
         done = start = 0
-        while (found := self._strands.get(branch)) is not None:
-            strand, known = self._warm(branch, found) if type(found) is int else found
+        while (strand := self._branches.get(branch)) is not None:
+            known = self._keys[strand]
             # Most prompts go on from an earlier one, all but its last block.
             last = (len(known) if len(known) < len(rest) else len(rest)) - 1
             if last and (known[last - 1] != rest[last - 1] or known[:last] != rest[:last]):
@@ -68,45 +63,36 @@ class PrefixTree:
             del rest[:shared]
             branch = (strand, shared, rest[0])
         else:
-            strand = next(self._numbers)
-            self._strands[branch] = (strand, rest)
-            self._origins[strand] = branch
+            strand = self._branches[branch] = next(self._numbers)
+            self._keys[strand] = rest
         path.append((strand, start, tokens))
         return tuple(path)
 
+
+class EditableTree(PrefixTree):
+    """A tree that also knows where each strand branches off."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._origins: dict[int, _Branch] = {}
+
+    def intern(self, scope: Hashable, keys: Keys, ends: Sequence[int], tokens: int) -> Path:
+        path = super().intern(scope, keys, ends, tokens)
+        if len(self._origins) < len(self._branches):
+            self._origins[path[-1][0]] = next(reversed(self._branches))
+        return path
+
     def spell(self, path: Path, block_tokens: int) -> tuple[Hashable, list[Hashable]]:
         """The scope and keys that a path of equal blocks was interned from."""
-        keys = []
+        keys: list[Hashable] = []
         for strand, start, end in path:
-            keys += self._strands[self._origins[strand]][1][: (end - start) // block_tokens]
+            keys += self._keys[strand][: (end - start) // block_tokens]
         return self._origins[path[0][0]][0], keys
 
     def forget(self, strand: int) -> None:
         """Remove a strand that nothing refers to. Its number is never used again."""
-        if strand in self._origins:
-            del self._strands[self._origins.pop(strand)]
-
-    def cool(self) -> None:
-        """Put every strand aside. It can then be interned along, but not spelt or forgotten."""
-        from kvsim.prefix.cold import ColdList
-
-        cold = self._cold = self._cold or ColdList()
-        branches, first = self._origins.values(), len(cold)
-        cold.extend(map(self._strands.__getitem__, branches))
-        self._strands.update(zip(branches, count(first)))
-        self._origins.clear()
-
-    def close(self) -> None:
-        if self._cold is not None:
-            self._cold.close()
-
-    def _warm(self, branch: _Branch, place: int) -> tuple[int, Keys]:
-        assert self._cold
-        strand, keys = self._cold[place]
-        if isinstance(keys, bytes):
-            keys = array("Q", keys)
-        self._strands[branch], self._origins[strand] = (strand, keys), branch
-        return strand, keys
+        if strand in self._keys:
+            del self._keys[strand], self._branches[self._origins.pop(strand)]
 
 
 class SentPrefixes:

@@ -1,6 +1,6 @@
 """Each request's latencies, simulated or measured, and their statistics."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from math import fsum
 from operator import sub
 from typing import Any
@@ -51,12 +51,15 @@ def _per_token(records: Records, firsts_s: Sequence[float], lasts_s: Sequence[fl
     return times_s
 
 
-def statistics(times_s: Iterable[float | None]) -> dict[str, float | None]:
-    """Percentiles interpolate between neighbours, as numpy's do."""
-    values = [time_s for time_s in times_s if time_s is not None]
+def statistics(values: list[Any]) -> dict[str, float | None]:
+    """Of those that are not None. Percentiles interpolate between neighbours, as numpy's do."""
+    try:
+        total_s = fsum(values)
+    except TypeError:
+        return statistics([time_s for time_s in values if time_s is not None])
     if not values:
         return dict.fromkeys(["mean", "p50", "p90", "p99"])
-    found: dict[str, float | None] = {"mean": fsum(values) / len(values)}
+    found: dict[str, float | None] = {"mean": total_s / len(values)}
     values.sort()
     for percent in (50, 90, 99):
         index, part = divmod((len(values) - 1) * percent, 100)

@@ -10,7 +10,7 @@ from typing import cast
 
 from kvsim.cache.tier import Tier
 from kvsim.errors import InputError
-from kvsim.prefix.tree import Path, PrefixTree, clip
+from kvsim.prefix.tree import EditableTree, Path, clip
 from kvsim.request import NO_TTL
 from kvsim.store.folder import Folder
 from kvsim.store.index import NO_PARENT, Index, Record
@@ -28,7 +28,7 @@ class Archive(Shelf):
 
     medium: Slab
 
-    def __init__(self, tier: Tier, layout: Layout, parent: FilePath, tree: PrefixTree) -> None:
+    def __init__(self, tier: Tier, layout: Layout, parent: FilePath, tree: EditableTree) -> None:
         self.path = parent / f"kv-{layout.identity.hex()}"
         self._layout = layout
         self._tree = tree

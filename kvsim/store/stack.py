@@ -14,7 +14,7 @@ from kvsim.cache.hierarchy import Cache
 from kvsim.cache.moves import Spill
 from kvsim.cache.spill import SpillingTier
 from kvsim.cache.tier import Tier
-from kvsim.prefix.tree import Path, PrefixTree
+from kvsim.prefix.tree import EditableTree, Path
 from kvsim.request import NO_TTL
 from kvsim.store.archive import Archive
 from kvsim.store.devices import CPU
@@ -37,7 +37,7 @@ class Stack:
     ) -> None:
         self.names = [level.name for level in levels]
         self.spilled_pages = Counter[str]()
-        self.tree = PrefixTree()
+        self.tree = EditableTree()
         self.shelves: list[Shelf] = []
         self.archive: Archive | None = None
         self._page_tokens = layout.page_tokens

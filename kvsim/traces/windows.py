@@ -7,6 +7,7 @@ from operator import attrgetter
 
 from kvsim.prefix.tree import PrefixTree
 from kvsim.request_table import RequestTable
+from kvsim.traces.cold import CoolingKeys
 from kvsim.traces.draft import Draft
 
 WINDOW_DRAFTS = 4096
@@ -19,10 +20,11 @@ _LONG_PATH = 6
 def intern_all(drafts: Iterable[Draft]) -> RequestTable:
     """One tree serves all scopes. The rows are in the drafts' order."""
     table, warm_keys = RequestTable(), 0
-    with closing(PrefixTree()) as tree:
+    with closing(CoolingKeys()) as strands:
+        tree = PrefixTree(strands)
         for window, keys in _windows(drafts):
             if warm_keys > WARM_KEYS:
-                tree.cool()
+                strands.cool()
                 warm_keys = 0
             warm_keys += keys
             requests = [draft.request for draft in window]
