@@ -30,13 +30,14 @@ class Manager:
         self.on_write: Callable[[Lease, Path, int], None] | None = None
         self.on_admit: Callable[[Lease], None] | None = None
         self._vram = cache.vram
+        self._depth = cache.depth if cache.lower else cache.vram.depth
         self._book = book
         self._history = history
         self._ledger = ledger
 
     def would_read(self, request: Request, now_s: float) -> int:
         """How many tokens the request would read here. Changes nothing."""
-        resident = self.cache.depth(request.path)
+        resident = self._depth(request.path)
         if resident > request.stored_tokens:
             resident = request.stored_tokens
         if not resident:

@@ -22,30 +22,31 @@ class Records:
         counts = partial(_zeros, "I", size)
         self.requests = requests
         self.workers, self.preemptions = counts(), counts()
-        self.arrivals_s, self.starts_s = _zeros("d", size), _zeros("d", size)
-        self.first_tokens_s, self.finishes_s = _zeros("d", size), _zeros("d", size)
+        self._times_s: list[Any] = [_zeros("d", size) for _ in range(4)]
+        self.arrivals_s, self.starts_s, self.first_tokens_s, self.finishes_s = self._times_s
         self.reads = [counts() for _ in range(tiers)]
         # By cause and by TTL. A column is made when a request first has tokens in it.
         self.missed: dict[str, array[int]] = defaultdict(counts)
         self.writes: dict[float, array[int]] = defaultdict(counts)
 
     def close(self, jobs: Iterable[Job]) -> None:
+        workers, missed, vram_reads = self.workers, self.missed, self.reads[0]
+        # An array takes a float several times more slowly than a view of it does.
+        arrivals_s, starts_s, first_tokens_s, finishes_s = map(memoryview, self._times_s)
         for job in jobs:
             row, lease = job.row, job.usage
             assert lease
-            self.workers[row] = lease.worker
-            self.arrivals_s[row] = job.arrival_s
-            self.starts_s[row] = job.prefill_start_s
-            self.first_tokens_s[row] = job.first_token_s
-            self.finishes_s[row] = job.finish_s
+            workers[row] = lease.worker
+            arrivals_s[row], starts_s[row] = job.arrival_s, job.prefill_start_s
+            first_tokens_s[row], finishes_s[row] = job.first_token_s, job.finish_s
             if job.preemptions:
                 self.preemptions[row] = job.preemptions
-            self.reads[0][row] = start = lease.read_tokens
+            vram_reads[row] = start = lease.read_tokens
             for load in lease.loads:
-                self.reads[0][row] -= load.end - load.start
+                vram_reads[row] -= load.end - load.start
                 self.reads[load.level][row] = load.end - load.start
             for cause, tokens in lease.missed_tokens:
-                self.missed[cause][row] += tokens
+                missed[cause][row] += tokens
             if lease.rules.parameters.counts_writes:
                 for end, ttl_s in lease.write_marks:
                     self.writes[ttl_s][row] = end - start
