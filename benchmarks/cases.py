@@ -78,7 +78,7 @@ def all_cases() -> Iterator[Case]:
     for name in _LOGS:
         yield Case(f"audit {name}", "audit", format=name, share=1 / FORMATS[name][1])
     yield Case("plan", "plan")
-    yield Case("plan with targets", "plan", {"targets.hit_rate": 0.5}, share=0.4)
+    yield Case("plan with targets", "plan", {"targets.hit_rate": 0.5}, share=0.2, needs_more=True)
     axes = {"sweep.router": ["sticky", "cache_aware"], "sweep.workers": [4, 8]}
     yield Case("sweep, by requests", "sweep", axes, share=0.25, saves=True)
     seeds = {

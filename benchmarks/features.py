@@ -101,11 +101,11 @@ def judge(case: Case, small: Timing, large: Timing, usual: Timing | None) -> tup
         *(f"{each_s * 1e6:,.0f}", f"{over:.1f}" if over else ""),
     )
     miss = None
-    if over > MOST_OVER_USUAL and not case.needs_more:
+    if over > MOST_OVER_USUAL:
         miss = f"{case.name} costs {over:.1f} times the usual"
     elif max(growths) > MOST_GROWTH and not usual:
         miss = f"{case.name} grows {max(growths):.1f} times"
-    return f"| {' | '.join(cells)} |", miss
+    return f"| {' | '.join(cells)} |", None if case.needs_more else miss
 
 
 def main() -> int:

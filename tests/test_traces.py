@@ -19,6 +19,8 @@ TEXT = "".join(json.dumps(row) + "\n" for row in ROWS)
         ("gaps.txt", ("\n \n" + TEXT.replace("\n", "\n\n")).rstrip().encode()),
         ("typed.jsonl", b"# a title\n" + TEXT.replace("1024", "1024.0").encode()),
         ("quoted.jsonl", TEXT.replace("1024", '"1024"').encode()),
+        ("fenced.jsonl", f"```json\n{TEXT}```".encode()),
+        ("array.json", json.dumps(ROWS, indent=2).encode()),
         ("unsorted.jsonl", "\n".join(reversed(TEXT.splitlines())).encode()),
     ],
 )

@@ -28,7 +28,7 @@ def read_lines(
     add: Callable[[int, T], None],
 ) -> None:
     """Give `add` each line's number and value. It too may raise ValueError for a bad one."""
-    for number, text in enumerate(_texts(file), 1):
+    for number, text in enumerate(json_texts(file), 1):
         try:
             if len(text) > _MOST_IN_A_LINE:
                 check_values(text, _MOST_IN_A_LINE)
@@ -64,7 +64,7 @@ def read_whole(file: BufferedReader) -> bytes:
     return data.removeprefix(BOM)
 
 
-def _texts(file: BufferedReader) -> Iterable[bytes]:
+def json_texts(file: BufferedReader) -> Iterable[bytes]:
     """The file's lines; or the items of its one array; or its one indented object."""
     start = re.match(rb"\s*(?:(\[)\s*\{|\{\r?\n)", file.peek(1)[:4096].removeprefix(BOM))
     if not start:

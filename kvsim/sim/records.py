@@ -32,7 +32,8 @@ class Records:
     def close(self, jobs: Iterable[Job]) -> None:
         workers, missed, vram_reads = self.workers, self.missed, self.reads[0]
         # An array takes a float several times more slowly than a view of it does.
-        arrivals_s, starts_s, first_tokens_s, finishes_s = map(memoryview, self._times_s)
+        views: list[Any] = [memoryview(column) for column in self._times_s]
+        arrivals_s, starts_s, first_tokens_s, finishes_s = views
         for job in jobs:
             row, lease = job.row, job.usage
             assert lease

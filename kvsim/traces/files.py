@@ -12,7 +12,7 @@ import msgspec
 from kvsim.errors import InputError
 from kvsim.logs.call import Options
 from kvsim.logs.files import format_of, opened, read_logs
-from kvsim.logs.lines import MOST_LINE_BYTES, check_values
+from kvsim.logs.lines import BOM, MOST_LINE_BYTES, check_values, json_texts
 from kvsim.schema_errors import explain
 from kvsim.traces.draft import Draft, Naming, Reading
 from kvsim.traces.mooncake import BailianReader, MooncakeReader
@@ -81,20 +81,26 @@ def read_trace(path: str, naming: Naming) -> Reading:
 def _read_rows(path: str, naming: Naming, reading: Reading) -> Iterator[Draft]:
     reader = None
     with opened(path) as file:
-        readline = partial(io.TextIOWrapper(file, "utf-8-sig").readline, MOST_LINE_BYTES)
-        for line, text in enumerate(iter(readline, ""), 1):
+        for line, text in enumerate(_lines(file), 1):
             if len(text) > _MOST_VALUES:
                 _check_long_line(f"{path}:{line}", text)
             try:
                 reader = reader or _choose_reader(text, naming)
                 yield reader.read(text, line)
             except (ValueError, msgspec.DecodeError, RecursionError) as error:
-                if not (text.isspace() or text.startswith(("#", "//"))):
+                if not (text.isspace() or text.startswith(("#", "//", "```"))):
                     raise InputError(f"{path}:{line}: {_fault(error, text, reader)}") from None
     if reader is None:
         raise InputError(f"{path}: the trace has no requests; {_FIX}")
     reading.notes += reader.notes
     reading.in_milliseconds = type(reader) is MooncakeReader
+
+
+def _lines(file: io.BufferedReader) -> Iterator[str]:
+    """The items of a file that is one JSON array count as its lines."""
+    if file.peek(1).removeprefix(BOM).lstrip().startswith(b"["):
+        return map(bytes.decode, json_texts(file))
+    return iter(partial(io.TextIOWrapper(file, "utf-8-sig").readline, MOST_LINE_BYTES), "")
 
 
 def _check_long_line(place: str, text: str) -> None:
