@@ -41,7 +41,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("trace", type=Path, help="Mooncake's conversation_trace.jsonl")
     parser.add_argument("--copies", type=int, default=832, help="default: ten million requests")
-    parser.epilog = "Other options go to `kvsim run`."
+    parser.epilog = "Other options go to `kvsim run`, which starts in a scratch folder."
     arguments, options = parser.parse_known_args()
     compile_kvsim()
     with tempfile.TemporaryDirectory() as folder:
