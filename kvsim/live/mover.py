@@ -109,7 +109,10 @@ class Mover:
             token.prefill_s, token.reached = elapsed_s, True
 
     def _first_token(self, lease: Lease) -> FirstToken:
-        return self.first_tokens.setdefault(id(lease.request), FirstToken(copy(lease)))
+        if (key := id(lease.request)) not in self.first_tokens:
+            # A copy keeps the request alive, and so its id unique, after the lease has retired.
+            self.first_tokens[key] = FirstToken(copy(lease))
+        return self.first_tokens[key]
 
     def _count(
         self, traffic: Traffic, pages: int, elapsed_s: float, source: TierSpec, target: TierSpec

@@ -78,8 +78,7 @@ class Keeper:
         """How long `load` would take, with the wait for the device."""
         assert self._device
         size_bytes = (read.end - read.start) * self._setup.page_bytes // self._setup.page_tokens
-        route = (self.spec, self._setup.tiers[0])
-        return self._device.wait_s(now_s) + transfer_s(size_bytes, *route) + latency_s(*route)
+        return self._device.wait_s(now_s) + move_s(size_bytes, self.spec, self._setup.tiers[0])
 
     def _send(self, spill: Spill, now_s: float) -> None:
         below = self.below

@@ -31,7 +31,7 @@ class Records:
 
     def close(self, jobs: Iterable[Job]) -> None:
         workers, missed, vram_reads = self.workers, self.missed, self.reads[0]
-        # An array takes a float several times more slowly than a view of it does.
+        # An array parses each float that it is given, and a view of it does not.
         views: list[Any] = [memoryview(column) for column in self._times_s]
         arrivals_s, starts_s, first_tokens_s, finishes_s = views
         for job in jobs:
@@ -58,6 +58,6 @@ class Records:
         """Put the rows in order of arrival, which a closed loop changes."""
         rows = sorted(range(len(self.requests)), key=self.arrivals_s.__getitem__)
         self.requests = self.requests.reordered(rows)
-        plain = [column for column in vars(self).values() if isinstance(column, array)]
+        plain = (self.workers, self.preemptions, *self._times_s)
         for column in (*plain, *self.reads, *self.missed.values(), *self.writes.values()):
             column[:] = reordered(column, rows)

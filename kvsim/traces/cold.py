@@ -30,8 +30,9 @@ class CoolingKeys(dict[int, Keys]):
 
         file = self._file = self._file or TemporaryFile()  # noqa: SIM115
         offset = file.seek(0, os.SEEK_END)
-        for column in (self._offsets, self._sizes):
-            column.extend([0] * (max(self, default=0) + 1 - len(column)))
+        new_strands = [0] * (max(self, default=0) + 1 - len(self._offsets))
+        self._offsets.extend(new_strands)
+        self._sizes.extend(new_strands)
         for strand, keys in self.items():
             self._offsets[strand] = offset
             self._sizes[strand] = size = file.write(marshal.dumps(keys, _VERSION))  # type: ignore[arg-type]
