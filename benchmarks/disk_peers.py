@@ -13,7 +13,7 @@ from torch import Tensor
 
 from kvsim.store import devices
 
-Mover = Callable[[Path, Tensor], object]
+type Mover = Callable[[Path, Tensor], object]
 
 
 def fio_s(folder: Path, size_bytes: int, write: bool) -> float:

@@ -14,8 +14,8 @@ import msgspec
 
 from benchmarks.traffic import Block, Turn
 
-Row = dict[str, Any]
-Writer = Callable[[list[Turn], Path], Path]
+type Row = dict[str, Any]
+type Writer = Callable[[list[Turn], Path], Path]
 """Writes the turns in an empty folder, and returns the path to give to kvsim."""
 
 _CLAUDE, _GPT = "claude-sonnet-4-6", "gpt-5"

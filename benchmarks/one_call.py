@@ -11,16 +11,15 @@ import sys
 import time
 from typing import Any
 
+lazy import torch
+
 import kvsim
 from benchmarks.processes import peak_mib
+lazy from kvsim.store import KVStore, Layout
 
 
 def use_store(prompts: int, path: str) -> None:
     """Tiny pages, so that this times the bookkeeping. `store_throughput` times the bytes."""
-    import torch
-
-    from kvsim.store import KVStore, Layout
-
     layout = Layout("tiny", layers=1, kv_heads=1, head_dim=8)
     kv, ticks = torch.zeros(layout.shape(256), dtype=layout.dtype), iter(range(1 << 40))
     with KVStore(layout, vram="16384 tokens", path=path, clock=lambda: next(ticks) / 10) as store:

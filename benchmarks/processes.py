@@ -11,11 +11,9 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import astuple, dataclass
 from resource import struct_rusage
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any
 
 import kvsim
-
-T = TypeVar("T")
 
 # ru_maxrss is in bytes on macOS, and in KiB elsewhere.
 _RSS_BYTES = 1 if sys.platform == "darwin" else 1024
@@ -37,7 +35,7 @@ def compile_kvsim() -> None:
     compileall.compile_dir(os.path.dirname(kvsim.__file__), quiet=1)
 
 
-def apart(function: Callable[..., T], *arguments: Any) -> T:
+def apart[T](function: Callable[..., T], *arguments: Any) -> T:
     """Call it in another process, because a child's peak memory starts from its parent's."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(function, *arguments).result()

@@ -27,7 +27,7 @@ LAYOUTS = {
     "32 MiB": Layout("large", 32, 8, 128, page_tokens=256),
 }
 STORE, WITH_COPY = "kvsim", "kvsim, and a copy out"
-Times = dict[tuple[str, str], list[float]]  # by (spill or reload, method)
+type Times = dict[tuple[str, str], list[float]]  # by (spill or reload, method)
 
 
 def measure(layout: Layout, pages: int, rounds: int, place: Path, device: torch.device) -> Times:

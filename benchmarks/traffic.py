@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import count, islice
 from random import Random
 
-Block = tuple[int, int]
+type Block = tuple[int, int]
 """(name, tokens). Equal names have equal content."""
 
 
@@ -21,7 +21,7 @@ class Turn:
         return sum(tokens for _, tokens in self.blocks)
 
 
-Traffic = Callable[[int], list[Turn]]
+type Traffic = Callable[[int], list[Turn]]
 """So many requests, in order of time."""
 
 _SYSTEM = (0, 1536)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+lazy from difflib import get_close_matches
 
 
 class InputError(Exception):
@@ -25,8 +26,6 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The end of a message about an unknown `word`: the nearest choice, then all of them."""
-    from difflib import get_close_matches
-
     choices = list(choices)
     nearest = get_close_matches(word.lower(), choices, n=1)
     nearest = nearest or [choice for choice in choices if word.lower() in choice][:1]

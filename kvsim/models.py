@@ -9,9 +9,9 @@ _WEIGHT_BYTES = KV_BYTES | {"mxfp4": 17 / 32, "int4": 17 / 32}  # with their sca
 # The kinds of layer, as transformers names them, whose whole state is keys and values.
 ATTENTION_LAYERS = {"full_attention", "sliding_attention"}
 
-Size = Annotated[int, Meta(ge=1, le=100_000_000)]
-Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
-Rate = Annotated[float, Meta(ge=1, le=1e18)]
+type Size = Annotated[int, Meta(ge=1, le=100_000_000)]
+type Amount = Annotated[int, Meta(ge=0, le=100_000_000)]
+type Rate = Annotated[float, Meta(ge=1, le=1e18)]
 
 # vLLM's default share of a GPU's memory.
 _USABLE_MEMORY = 0.9

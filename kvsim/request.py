@@ -14,10 +14,10 @@ SHORT_TTL_S = 300.0
 """Blocks under a breakpoint with this TTL, or less, stay out of the slower tiers."""
 NO_TTL = inf
 
-Mark = tuple[int, float]
+type Mark = tuple[int, float]
 """(end, TTL in seconds): a breakpoint, or a prefix that was written under one."""
 
-Kind = Literal["tool", "system", "user", "assistant", "tool_use", "tool_result"]
+type Kind = Literal["tool", "system", "user", "assistant", "tool_use", "tool_result"]
 REPLY_KINDS = ("assistant", "tool_use")
 
 

@@ -5,14 +5,12 @@ from collections.abc import Iterator, MutableSequence, Sequence
 from functools import cached_property
 from itertools import accumulate, chain, islice, repeat
 from struct import iter_unpack
-from typing import Any, TypeVar
+from typing import Any
 
 from msgspec import structs
 
 from kvsim.prefix.uses import Uses
 from kvsim.request import Request
-
-Column = TypeVar("Column", bound=MutableSequence[Any])
 
 BATCH_ROWS = 64
 _ALL = slice(None)
@@ -72,12 +70,12 @@ class RequestTable:
         self._path_lengths.extend(map(len, paths))
         self._path_numbers.fromlist(list(chain.from_iterable(chain.from_iterable(paths))))
 
-    def set_strands(self, strands: "array[int]") -> None:
+    def set_strands(self, strands: array[int]) -> None:
         """Renumber the strands of every path, end to end."""
         self._path_numbers[::3] = strands
         vars(self).pop("_use_counts", None)
 
-    def reordered(self, rows: Sequence[int]) -> "RequestTable":
+    def reordered(self, rows: Sequence[int]) -> RequestTable:
         table = RequestTable()
         for field, column in self._columns.items():
             table._columns.setdefault(field, []).extend(map(column.__getitem__, rows))
@@ -97,7 +95,7 @@ class RequestTable:
             yield batch, uses.end(request.path for request in batch)
 
     @cached_property
-    def _use_counts(self) -> "array[int]":
+    def _use_counts(self) -> array[int]:
         strands = self._path_numbers[::3]
         counts = array("I", [0]) * (max(strands, default=0) + 1)
         for strand in strands:
@@ -105,7 +103,7 @@ class RequestTable:
         return counts
 
 
-def reordered(column: Column, rows: Sequence[int]) -> Column:
+def reordered[Column: MutableSequence[Any]](column: Column, rows: Sequence[int]) -> Column:
     """A list or array of the same kind, with these rows of `column`."""
     result = column[:0]
     result.extend(map(column.__getitem__, rows))

@@ -21,6 +21,10 @@ from kvsim.sim.replay import Progress, Replay
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
 from kvsim.version import __version__
+lazy from kvsim.live import LiveSpec, replay_live
+lazy from kvsim.results.folder import ResultFolder, new_manifest
+lazy from kvsim.results.identity import identify, trace_hash
+lazy from kvsim.results.writable import check_writable
 
 
 def run(
@@ -42,8 +46,6 @@ def run(
         kvsim.run("fleet.yaml", {"tiers.ssd.capacity": "1TB"})
     """
     if out is not None:
-        from kvsim.results.writable import check_writable
-
         check_writable(out)
     checked = load_config(config, *overrides, settings)
     setup = build_setup(checked)
@@ -52,9 +54,6 @@ def run(
         check_fit(trace, setup)
         if out is None:
             return simulate(checked, setup, trace, progress)
-        from kvsim.results.folder import ResultFolder, new_manifest
-        from kvsim.results.identity import identify, trace_hash
-
         point = identify(checked, {}, trace_hash(checked))
         folder, manifest = ResultFolder(out), new_manifest([], [point])
         if checked.tensors.text != "none" and folder.is_done(point) and not overwrite:
@@ -76,8 +75,6 @@ def simulate(
         replay, measured = Replay(setup, trace.requests, progress), None
         replay.run()
     else:
-        from kvsim.live import LiveSpec, replay_live
-
         spec = LiveSpec(config.served_model, config.tensors.text == "model", config.devices.names)
         replay, measured = replay_live(setup, trace.requests, spec, progress)
     records = replay.records

@@ -3,14 +3,12 @@
 import os
 import re
 from stat import S_ISREG
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import inspect
 
 from kvsim.errors import suggest
-
-T = TypeVar("T")
 
 _MOST_MB = 20
 _WORDS = {
@@ -48,7 +46,7 @@ def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> st
     return f"{place}: {fault}" if place else fault
 
 
-def read_json(path: str, schema: type[T], fix: str, most_mb: int = _MOST_MB) -> T:
+def read_json[T](path: str, schema: type[T], fix: str, most_mb: int = _MOST_MB) -> T:
     """A file of one JSON value. Raises ValueError with the fault, and then `fix`."""
     try:
         if not S_ISREG((status := os.stat(path)).st_mode) or status.st_size > most_mb * 1e6:
@@ -57,12 +55,12 @@ def read_json(path: str, schema: type[T], fix: str, most_mb: int = _MOST_MB) -> 
             data = msgspec.json.decode(file.read())
     except OSError as error:
         raise ValueError(f"{path}: {error.strerror}; {fix}") from None
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
         raise ValueError(f"{path}: not JSON; {fix}") from None
     return convert_json(data, schema, path, fix)
 
 
-def convert_json(data: Any, schema: type[T], path: str, fix: str) -> T:
+def convert_json[T](data: Any, schema: type[T], path: str, fix: str) -> T:
     """Check what `read_json` read against a stricter schema."""
     try:
         return msgspec.convert(data, schema)
@@ -70,7 +68,7 @@ def convert_json(data: Any, schema: type[T], path: str, fix: str) -> T:
         raise ValueError(f"{path}: {explain(error, schema)}; {fix}") from None
 
 
-def read_versioned_json(
+def read_versioned_json[T](
     path: str, schema: type[T], fix: str, key: str, newest: int, most_mb: int = _MOST_MB
 ) -> T:
     """As `read_json`, but first refuses a format version, under `key`, later than `newest`."""

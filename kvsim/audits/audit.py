@@ -33,7 +33,7 @@ from kvsim.traces.files import read_trace
 from kvsim.traces.from_logs import log_drafts
 from kvsim.version import __version__
 
-Place = str | os.PathLike[str]
+type Place = str | os.PathLike[str]
 
 _MOST_FAULTS = 20
 

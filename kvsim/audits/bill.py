@@ -13,7 +13,7 @@ from kvsim.logs.times import day_of
 from kvsim.pricing.price_list import PriceList
 from kvsim.pricing.rates import Rates, Usage
 
-Array = Any
+type Array = Any
 
 
 class Bill:

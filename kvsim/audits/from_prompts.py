@@ -11,7 +11,7 @@ from kvsim.request import NO_TTL, Mark, Request
 from kvsim.rules.base import Rules
 from kvsim.rules.ledger import Ledger, strand_at
 
-Placement = Callable[[Call], Sequence[Mark]]
+type Placement = Callable[[Call], Sequence[Mark]]
 """Other breakpoints for a call than those that it had."""
 
 _MOST_HITS = 24  # for one call; a shorter match than these would hardly ever decide

@@ -17,10 +17,10 @@ from kvsim.request import SHORT_TTL_S
 from kvsim.rules.base import Rules
 from kvsim.rules.book import RuleBook
 
-Span = tuple[int, str, str]
+type Span = tuple[int, str, str]
 """(end, cause, detail) for tokens that no TTL would have let a call read."""
 
-Kind = Literal["main", "subagent", "fixed", "automatic"]
+type Kind = Literal["main", "subagent", "fixed", "automatic"]
 """Anthropic's calls choose their TTLs. OpenAI's have one, or store every prefix free of charge."""
 
 # Assumed: OpenAI's classic cache lasts 5 to 10 idle minutes, and typically 30 with 24h retention.

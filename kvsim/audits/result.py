@@ -4,17 +4,16 @@ import os
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import pandas as pd
 
 from kvsim.audits import display
 from kvsim.audits.summary import Audited, miss_row
 from kvsim.results.columns import Columns
 from kvsim.results.documents import Folder, load_document, save_document
-
-if TYPE_CHECKING:
-    import pandas as pd
+lazy from kvsim.results.files import read_parquet, to_arrow, to_parquet, write_bytes, write_csv
 
 SUMMARY_NAME = "audit.json"
 _TABLES = ("requests", "misses")
@@ -34,40 +33,32 @@ class Audit:
         return display.audit_html(self.summary)
 
     @cached_property
-    def requests(self) -> "pd.DataFrame":
+    def requests(self) -> pd.DataFrame:
         """A row for each request: its counters, its cost, and what the replay read and wrote."""
         return self._frame("requests")
 
     @cached_property
-    def misses(self) -> "pd.DataFrame":
+    def misses(self) -> pd.DataFrame:
         """A row for each cause in each request, leaving out new tokens."""
         return self._frame("misses")
 
     def save(self, folder: str | os.PathLike[str]) -> None:
-        from kvsim.results.files import to_parquet, write_bytes
-
         path = Path(folder).expanduser()
         for name in _TABLES:
             write_bytes(path / f"{name}.parquet", to_parquet([self._columns(name)]))
         save_document(folder, SUMMARY_NAME, self.summary)
 
     def to_csv(self, folder: str | os.PathLike[str]) -> None:
-        from kvsim.results.files import write_csv
-
         for name in _TABLES:
             write_csv(Path(folder, f"{name}.csv").expanduser(), [getattr(self, name)])
 
-    def _frame(self, name: str) -> "pd.DataFrame":
-        from kvsim.results.files import read_parquet, to_arrow
-
+    def _frame(self, name: str) -> pd.DataFrame:
         if isinstance(self._source, Path):
             return read_parquet(self._source / f"{name}.parquet").to_pandas()
         return to_arrow(self._columns(name)).to_pandas()
 
     def _columns(self, name: str) -> Columns:
         if isinstance(self._source, Path):
-            from kvsim.results.files import read_parquet
-
             return dict(read_parquet(self._source / f"{name}.parquet").to_pydict())
         tables = [
             _miss_columns(p) if name == "misses" else _request_columns(p) for p in self._source

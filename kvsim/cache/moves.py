@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from kvsim.prefix.tree import Path
 
-Stamp = tuple[int, float]
+type Stamp = tuple[int, float]
 """(order, time in seconds) of a use. Orders rise with time, and each belongs to one path."""
 
 

@@ -6,12 +6,10 @@ covers the tokens from the next step's end to its own.
 """
 
 from bisect import bisect_left
-from typing import Any, TypeVar
-
-Step = TypeVar("Step", bound=tuple[Any, ...])
+from typing import Any
 
 
-def lift(stairs: list[Step], step: Step) -> None:
+def lift[Step: tuple[Any, ...]](stairs: list[Step], step: Step) -> None:
     """Raise every token before the step's end to at least its value."""
     value, end = step[0], step[1]
     if not stairs or stairs[-1][0] < value:
@@ -32,7 +30,7 @@ def lift(stairs: list[Step], step: Step) -> None:
     stairs[low:top] = (step,)
 
 
-def cut(stairs: list[Step], end: int) -> None:
+def cut[Step: tuple[Any, ...]](stairs: list[Step], end: int) -> None:
     """Shorten the deepest step to `end`, which must not lie before the next step's end."""
     if len(stairs) > 1 and stairs[1][1] == end:
         del stairs[0]
@@ -40,18 +38,18 @@ def cut(stairs: list[Step], end: int) -> None:
         stairs[0] = (stairs[0][0], end, *stairs[0][2:])  # type: ignore[assignment]
 
 
-def reach(stairs: list[Step], value: float) -> int:
+def reach[Step: tuple[Any, ...]](stairs: list[Step], value: float) -> int:
     """The end of the tokens with at least `value`, or 0."""
     index = bisect_left(stairs, (value,))
     return stairs[index][1] if index < len(stairs) else 0
 
 
-def at(stairs: list[Step], end: int) -> Step:
+def at[Step: tuple[Any, ...]](stairs: list[Step], end: int) -> Step:
     """The step of the token before `end`, which must be covered."""
     return stairs[_above(stairs, end - 1) - 1]
 
 
-def covering(stairs: list[Step], start: int, end: int) -> list[Step]:
+def covering[Step: tuple[Any, ...]](stairs: list[Step], start: int, end: int) -> list[Step]:
     """The steps that cover the tokens from `start` to `end`, shallowest first."""
     steps = []
     for index in reversed(range(_above(stairs, start))):
@@ -61,7 +59,7 @@ def covering(stairs: list[Step], start: int, end: int) -> list[Step]:
     return steps
 
 
-def _above(stairs: list[Step], depth: int) -> int:
+def _above[Step: tuple[Any, ...]](stairs: list[Step], depth: int) -> int:
     """How many steps end past `depth`."""
     if not stairs or stairs[-1][1] > depth:
         return len(stairs)

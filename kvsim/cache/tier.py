@@ -13,7 +13,9 @@ from kvsim.prefix.tree import Path
 from kvsim.request import NO_TTL, Mark
 from kvsim.units import deadline
 
-_Ticket = tuple[int, int, float, int]  # order, -start, time, strand: deeper strands leave first
+type _Ticket = tuple[
+    int, int, float, int
+]  # order, -start, time, strand: deeper strands leave first
 
 
 class Holding(Struct, gc=False):

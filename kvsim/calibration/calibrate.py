@@ -9,6 +9,8 @@ from kvsim.config.calibration import Calibration, read_calibration
 from kvsim.errors import InputError
 from kvsim.results.files import write_bytes
 from kvsim.results.writable import check_writable_file
+lazy from kvsim.calibration.machine import measure_machine
+lazy from kvsim.calibration.profile import from_profile
 
 
 def calibrate(
@@ -35,12 +37,8 @@ def calibrate(
     if out is not None:
         _check_target(Path(out).expanduser())
     if profile is not None:
-        from kvsim.calibration.profile import from_profile
-
         calibration = from_profile(Path(profile).expanduser(), model, device)
     else:
-        from kvsim.calibration.machine import measure_machine
-
         calibration = measure_machine(disk, device, model, size, seconds, progress)
     if out is not None:
         write_bytes(Path(out).expanduser(), f"{calibration.to_json()}\n".encode())

@@ -8,6 +8,7 @@ from kvsim.config.calibration import FORMAT_VERSION, Calibration, SettingKey
 from kvsim.config.model_files import find_model, portable
 from kvsim.errors import InputError, needs_extra
 from kvsim.units import format_bytes, parse_bytes
+lazy from kvsim.calibration.steps import measure_steps
 
 with needs_extra("torch"):
     from kvsim.calibration.compute import measure_gpu
@@ -45,8 +46,6 @@ def measure_machine(
     # The model comes first, since it is the likeliest to fail.
     model_times = []
     if shape:
-        from kvsim.calibration.steps import measure_steps
-
         model_times = [measure_steps(shape, gpu)]
     tell(1, 4)
     on_disk: list[Sample] = []

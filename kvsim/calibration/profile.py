@@ -146,7 +146,7 @@ def _rows(path: Path, *keys: str) -> Iterator[list[Any]]:
             raise ValueError
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}; give a folder of operator timings") from None
-    except (KeyError, TypeError, ValueError, csv.Error):
+    except KeyError, TypeError, ValueError, csv.Error:
         raise InputError(
             f"{path}:{line}: each row needs {', '.join(keys)}, none below 0, and a time above 0"
         ) from None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from kvsim.cli.output import open_streams, printing
 from kvsim.cli.parser import build_parser
 from kvsim.errors import InputError, printable
+lazy from kvsim.cli import commands
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -13,8 +14,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         open_streams()
         with printing():  # --help
             arguments = build_parser().parse_args(argv)
-        from kvsim.cli import commands
-
         return getattr(commands, arguments.command)(arguments) or 0
     except (InputError, OSError) as error:
         print(f"kvsim: {printable(str(error))}", file=sys.stderr)

@@ -12,6 +12,13 @@ import kvsim
 from kvsim.cli.output import printing
 from kvsim.errors import InputError, printable
 from kvsim.reports.progress import progress_bar
+lazy from kvsim.config.json_schema import config_schema
+lazy from kvsim.config.loading import parse_overrides
+lazy from kvsim.reports import sweep_text
+lazy from kvsim.reports.audit_text import print_audit
+lazy from kvsim.reports.measured import print_calibration
+lazy from kvsim.reports.plan_text import print_plan
+lazy from kvsim.reports.terminal import print_summary
 
 
 def run(arguments: Namespace) -> None:
@@ -25,8 +32,6 @@ def run(arguments: Namespace) -> None:
         if arguments.json:
             print(result.to_json())
         else:
-            from kvsim.reports.terminal import print_summary
-
             print_summary(result.summary)
 
 
@@ -41,8 +46,6 @@ def audit(arguments: Namespace) -> int:
         if arguments.json:
             _print_json(result.summary)
         else:
-            from kvsim.reports.audit_text import print_audit
-
             print_audit(result.summary)
     if (rate := result.summary["hit_rate"]) < (arguments.fail_under or 0):
         print(
@@ -61,14 +64,10 @@ def plan(arguments: Namespace) -> None:
         if arguments.json:
             _print_json(result.summary)
         else:
-            from kvsim.reports.plan_text import print_plan
-
             print_plan(result)
 
 
 def sweep(arguments: Namespace) -> int:
-    from kvsim.reports import sweep_text
-
     if arguments.dry_run:
         points = kvsim.list_points(arguments.config, *_overrides(arguments))
         with printing():
@@ -108,8 +107,6 @@ def report(arguments: Namespace) -> None:
 
 
 def schema(arguments: Namespace) -> None:
-    from kvsim.config.json_schema import config_schema
-
     with printing():
         _print_json(config_schema())
 
@@ -125,8 +122,6 @@ def calibrate(arguments: Namespace) -> None:
         if arguments.json:
             print(calibration.to_json())
         else:
-            from kvsim.reports.measured import print_calibration
-
             print_calibration(calibration, arguments.out)
 
 
@@ -147,7 +142,5 @@ def _saving(arguments: Namespace) -> dict[str, Any]:
 
 
 def _overrides(arguments: Namespace) -> list[dict[str, Any]]:
-    from kvsim.config.loading import parse_overrides
-
     trace = {} if getattr(arguments, "trace", None) is None else {"trace": arguments.trace}
     return [trace, *parse_overrides(arguments.set)]

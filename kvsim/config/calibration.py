@@ -12,9 +12,9 @@ from kvsim.sim.step_time import StepTime
 
 FORMAT_VERSION = 1
 
-Seconds = Annotated[float, Meta(ge=0, le=1e6)]
+type Seconds = Annotated[float, Meta(ge=0, le=1e6)]
 # Calibrations are passed around, so one must not be able to name code for kvsim to run.
-SettingKey = Literal["model", "gpus_per_worker", "engine.max_batch_tokens"]
+type SettingKey = Literal["model", "gpus_per_worker", "engine.max_batch_tokens"]
 
 
 class Transfers(Struct, frozen=True, omit_defaults=True):

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -17,14 +17,13 @@ from kvsim.errors import InputError
 from kvsim.schema_errors import explain
 from kvsim.traces.workloads import GENERATED
 
-Source = str | os.PathLike[str] | Mapping[str, Any] | None
-Setting = tuple[tuple[str, ...], Any, str]
+type Source = str | os.PathLike[str] | Mapping[str, Any] | None
+type Setting = tuple[tuple[str, ...], Any, str]
 """A key's parts, its value, and the start of any message about it.
 
 A checked setting holds its `Value`, so a file that it names is read once for any number of configs.
 """
 
-T = TypeVar("T")
 
 # `rules: vllm` is short for `rules: {name: vllm}`.
 SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
@@ -193,7 +192,7 @@ def _assign(data: dict[str, Any], keys: tuple[str, ...], value: Any) -> None:
     data[keys[-1]] = (data.get(keys[-1]) or {}) if isinstance(value, Mapping) else value
 
 
-def _convert(data: Any, schema: type[T]) -> T:
+def _convert[T](data: Any, schema: type[T]) -> T:
     return msgspec.convert(data, schema, strict=False, dec_hook=_make_value)
 
 

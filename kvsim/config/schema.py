@@ -28,9 +28,9 @@ from kvsim.config.values import (
 from kvsim.models import Amount, Model
 from kvsim.rules.base import Positions
 
-Count = Annotated[int, Meta(ge=1, le=100_000_000)]
-Price = Annotated[float, Meta(ge=0, le=1e6)]
-FleetSize = Annotated[int, Meta(ge=1, le=100_000)]
+type Count = Annotated[int, Meta(ge=1, le=100_000_000)]
+type Price = Annotated[float, Meta(ge=0, le=1e6)]
+type FleetSize = Annotated[int, Meta(ge=1, le=100_000)]
 
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):

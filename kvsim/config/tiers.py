@@ -3,6 +3,7 @@
 from itertools import pairwise
 from math import inf
 from typing import Any
+lazy from difflib import get_close_matches
 
 import msgspec
 
@@ -120,8 +121,6 @@ def _measured(name: str, file: CalibrationFile, page_bytes: int) -> dict[str, An
 
 def _refuse_misspelling(name: str) -> None:
     """Any name makes a new tier, so a slip of the finger must not."""
-    from difflib import get_close_matches
-
     for meant in get_close_matches(name.lower(), ["vram", "ssd"], n=1, cutoff=0.65):
         if meant not in name:
             raise InputError(

@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from itertools import chain, repeat
 from typing import Any
 
+lazy from ruamel.yaml import YAML
+
 from kvsim.errors import InputError
 
 _MOST_CHARACTERS = 1_000_000
@@ -32,8 +34,6 @@ def read_mapping(path: str) -> Mapping[str, Any]:
 
 
 def parse_yaml(text: str, place: Callable[[int], str]) -> Any:
-    from ruamel.yaml import YAML
-
     yaml = YAML()
     try:
         if (root := yaml.compose(text)) is None:

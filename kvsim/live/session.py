@@ -25,6 +25,8 @@ from kvsim.store.pool import Pool
 from kvsim.store.scratch import remove_leftovers, scratch_slab
 from kvsim.store.shelf import Page, Shelf
 from kvsim.store.slab import Slab
+lazy from kvsim.live.model import ModelKV
+lazy from kvsim.store.hf import layout_of, load_model
 
 
 class LiveSpec(Struct, frozen=True):
@@ -90,9 +92,6 @@ def _fill_workers(
     if not spec.runs_model:
         made = pools(plain_layout(setup.page_bytes, setup.page_tokens))
         return made, [Noise(pool) for pool in made]
-    from kvsim.live.model import ModelKV
-    from kvsim.store.hf import layout_of, load_model
-
     models = {d: load_model(spec.model.source, d, DTYPES[spec.model.dtype]) for d in set(places)}
     made = pools(layout_of(models[places[0]], setup.page_tokens))
     if made[0].layout.page_bytes != setup.page_bytes:

@@ -42,19 +42,19 @@ class Piece(Struct, frozen=True, gc=False):
 class Block(Struct, gc=False, eq=False):
     """A piece after a given prefix, with fingerprints that tell how another differs from it."""
 
-    parent: "Block | None"
+    parent: Block | None
     label: str
     kind: Kind
     name: bytes  # of the whole prefix
     content: bytes  # of this block alone
     size: int
     parts: list[bytes]  # names of prefixes that end inside it
-    pieces: "array[int]"
+    pieces: array[int]
     ending: int
     likenesses: dict[str, int]  # hashes that ignore one kind of change each
     end: int = -1  # in tokens, once estimated
 
-    def lineage(self) -> list["Block"]:
+    def lineage(self) -> list[Block]:
         blocks, block = [self], self.parent
         while block:
             blocks.append(block)

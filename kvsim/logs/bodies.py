@@ -56,7 +56,7 @@ class BodyReader:
         row = msgspec.convert(data, _Row, strict=False)
         try:
             self._add(path, number, row, row.request or data.get("body") or data)
-        except (AttributeError, LookupError, TypeError):
+        except AttributeError, LookupError, TypeError:
             raise ValueError("not a request body with messages") from None
 
     def finish(self) -> Log:

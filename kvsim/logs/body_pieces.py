@@ -9,7 +9,7 @@ from kvsim import presets
 from kvsim.logs.blocks import Piece
 from kvsim.request import MAX_BREAKPOINTS, NO_TTL, SHORT_TTL_S, Kind
 
-Body = dict[str, Any]
+type Body = dict[str, Any]
 
 _MARKERS = ("cache_control", "prompt_cache_breakpoint")
 _MEDIA = ("image", "image_url", "input_image", "input_file", "input_audio", "file")

@@ -1,22 +1,20 @@
 """One logged request, as every kind of log gives it."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
 from kvsim import presets
 from kvsim.pricing.rates import Usage
 from kvsim.request import Request
-
-if TYPE_CHECKING:
-    from kvsim.logs.blocks import Prompt
+lazy from kvsim.logs.blocks import Prompt
 
 # Assumed, where a log does not say: how long a reply takes to begin.
 ANSWER_DELAY_S = 2.0
 _MOST_UNREADABLE = 100_000
 
-Event = Literal["tool", "user", "interruption", "compaction"]
+type Event = Literal["tool", "user", "interruption", "compaction"]
 
 
 class Call(Struct, gc=False, eq=False):
@@ -34,14 +32,14 @@ class Call(Struct, gc=False, eq=False):
     requests: int = 1  # more in a row of totals
     service: str | None = None  # its tier, which may have its own prices: "batch", "fast", ...
     # Where the log has no prompts: the call that this one follows, and what came between.
-    previous: "Call | None" = None
+    previous: Call | None = None
     event: Event = "tool"
     new_blocks: int = 0
     new_positions: int = 0  # the same, with each run of tool calls or results as one
     thinks: bool = False
     client: str = ""  # conversations of one client and model may share a system prompt
     # Where it has them: a request body's hashes or a trace's ids, and the request made of them.
-    prompt: "Prompt | None" = None
+    prompt: Prompt | None = None
     token_blocks: tuple[list[Hashable], int] | None = None  # their ids, and their size
     system_tokens: int = 0  # of tools and system prompt, where token blocks come with that
     think_s: float | None = None  # since the reply before it ended

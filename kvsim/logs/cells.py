@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from unicodedata import normalize
 
+lazy from dateutil import parser
+
 from kvsim.logs.times import epoch_s
 
 _GROUPED = re.compile(r"\d{1,3}([,.'_\s])\d{3}(\1\d{3})*")
@@ -57,8 +59,6 @@ def read_time(text: str, day_first: bool) -> float:
             return epoch_s(text.replace(",", "."))
         except ValueError:
             pass
-    from dateutil import parser
-
     if len(text) < 100 and re.search(r"\d{4}|\d\d?[-/.]\w+[-/.]\d\d", text):
         # dateutil would read GMT+2 as POSIX does, which is two hours behind.
         plain = re.sub(r"(GMT|UTC)(?=[+-])| \(.*\)$", "", text)

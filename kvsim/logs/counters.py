@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from kvsim.pricing.rates import Usage
 
-Count = Annotated[int, Meta(ge=0, le=10**9)] | None
+type Count = Annotated[int, Meta(ge=0, le=10**9)] | None
 
 
 class _ByTtl(Struct, gc=False):

@@ -11,6 +11,8 @@ from typing import Protocol, cast
 from kvsim.errors import InputError
 from kvsim.logs.call import Log, Options
 from kvsim.logs.lines import BOM
+lazy from kvsim.logs.csv_header import find_header
+lazy from kvsim.logs.inflate import Inflated
 
 _HEAD_BYTES = 1 << 16
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv")
@@ -44,8 +46,6 @@ def opened(path: str) -> Iterator[BufferedReader]:
     try:
         with open(os.path.expanduser(path), "rb", _HEAD_BYTES) as file:
             if path.lower().endswith(".gz"):
-                from kvsim.logs.inflate import Inflated
-
                 yield BufferedReader(Inflated(file), _HEAD_BYTES)
             else:
                 yield cast(BufferedReader, file)
@@ -78,8 +78,6 @@ def _format(start: bytes, options: Options) -> str | None:
                 return name
         if prompt:
             return "bodies.BodyReader"
-    from kvsim.logs.csv_header import find_header
-
     lines = start.decode("utf-8-sig", "replace").splitlines()
     return "usage_csv.CsvReader" if find_header(iter(lines), options) else None
 

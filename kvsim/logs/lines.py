@@ -3,13 +3,10 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from io import BufferedReader
-from typing import AnyStr, TypeVar
 
 import msgspec
 
 from kvsim.logs.call import Log
-
-T = TypeVar("T")
 
 BOM = b"\xef\xbb\xbf"
 MOST_LINE_BYTES = 256 << 20
@@ -20,7 +17,7 @@ _HALF_EMOJI = rb"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f].."
 _FIX = "write one JSON object on each line"
 
 
-def read_lines(
+def read_lines[T](
     path: str,
     file: BufferedReader,
     log: Log,
@@ -47,7 +44,7 @@ def read_lines(
             log.skip(path, number, "not one whole JSON object" if broken else str(error))
 
 
-def bounded_lines(readline: Callable[[int], AnyStr], most: int) -> Iterator[AnyStr]:
+def bounded_lines[Text: (bytes, str)](readline: Callable[[int], Text], most: int) -> Iterator[Text]:
     number = 1
     while line := readline(most):
         if len(line) == most:

@@ -30,13 +30,13 @@ class Turn(Struct, gc=False, eq=False):
     base: Base
     ttl_s: float
     stored_tokens: int
-    kept: "Turn | None" = None  # the latest turn whose stored prompt starts this one's
+    kept: Turn | None = None  # the latest turn whose stored prompt starts this one's
     blocks: int = 0  # since that one
     positions: int = 0
     warm_tokens: int = 0  # for a first turn: what it found in the cache
     loss: tuple[str, str] | None = None  # (cause, detail), if it does not keep the turn before
     # The first turn of this tool loop that thought, and the blocks and positions since.
-    opening: "tuple[Turn, int, int] | None" = None
+    opening: tuple[Turn, int, int] | None = None
 
 
 def infer_turns(log: Log) -> list[Turn]:

@@ -12,7 +12,7 @@ from kvsim.logs.counters import Count
 from kvsim.logs.lines import read_whole
 from kvsim.schema_errors import explain
 
-_Seconds = Annotated[float, Meta(ge=0, le=1e10)]
+type _Seconds = Annotated[float, Meta(ge=0, le=1e10)]
 
 
 class _Entry(Struct, gc=False):
@@ -28,7 +28,7 @@ class _Entry(Struct, gc=False):
     agent_id: str = ""
     tool_tokens: Count = None
     system_tokens: Count = None
-    requests: "list[_Entry]" = []
+    requests: list[_Entry] = []
 
 
 class _Session(Struct):

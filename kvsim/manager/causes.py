@@ -30,7 +30,7 @@ CAUSES = {
     "recomputed": "cached, but computed all the same",
 }
 
-_Spans = list[tuple[int, str]]
+type _Spans = list[tuple[int, str]]
 """(end, cause). Of those that cover a token, the first gives its cause."""
 
 

@@ -7,10 +7,10 @@ from kvsim.prefix.tree import Path
 
 _BITS = 7  # sums are kept of every 128 uses, and of every 128 of those
 
-Reuse = tuple[int, int]
+type Reuse = tuple[int, int]
 """(the use that next needs some pages, how many)."""
 
-LastUses = dict[int, dict[int, list[tuple[int, int, float]]]]
+type LastUses = dict[int, dict[int, list[tuple[int, int, float]]]]
 """By strand and worker, a staircase of (use, end, time). It makes what is missing."""
 
 

@@ -13,11 +13,11 @@ _PIECE_CHARACTERS = 32
 _ID_BYTES = 8
 
 
-def id_keys(ids: Sequence[Hashable]) -> "array[int]":
+def id_keys(ids: Sequence[Hashable]) -> array[int]:
     """A trace's own block ids. One that is not an unsigned 64-bit number is hashed to one."""
     try:
         return array("Q", ids)  # type: ignore[arg-type]
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         return array(
             "Q", [i if type(i) is int and 0 <= i < 2**64 else _id(repr(i).encode()) for i in ids]
         )

@@ -3,16 +3,13 @@
 from bisect import bisect_right, insort
 from collections.abc import Iterable
 from operator import itemgetter
-from typing import Generic, TypeVar
 
 from kvsim.prefix.tree import Path, forget
-
-Note = TypeVar("Note")
 
 _END = itemgetter(0)
 
 
-class Tips(Generic[Note]):
+class Tips[Note]:
     """The prompts that none has continued yet, each with its end and a note."""
 
     def __init__(self) -> None:

@@ -11,13 +11,13 @@ from itertools import compress, count, repeat
 from operator import ne
 from typing import Any
 
-Path = tuple[tuple[int, int, int], ...]
+type Path = tuple[tuple[int, int, int], ...]
 """(strand, start, end) from the root down. Starts and ends count tokens from the prompt's start."""
 
-Keys = MutableSequence[Any]
+type Keys = MutableSequence[Any]
 """A name for each block: a list of bytes, or an `array` of 64-bit ids, which is far smaller."""
 
-_Branch = tuple[Hashable, ...]
+type _Branch = tuple[Hashable, ...]
 """(scope, first key) for a root; (strand, blocks before the fork, first key) otherwise."""
 
 

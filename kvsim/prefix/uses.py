@@ -9,7 +9,7 @@ from kvsim.prefix.tree import Path
 class Uses:
     """This knows the whole trace, so it may save memory and time, but must decide nothing."""
 
-    def __init__(self, left: "array[int]") -> None:
+    def __init__(self, left: array[int]) -> None:
         self.left = left  # by strand: the requests on it that have not ended
 
     def end(self, paths: Iterable[Path]) -> list[int]:

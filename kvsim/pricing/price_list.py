@@ -7,6 +7,7 @@ from functools import cache
 from typing import Any
 
 from msgspec import Struct
+lazy from genai_prices.data_snapshot import get_snapshot
 
 from kvsim import presets
 from kvsim.pricing.rates import Rates
@@ -90,8 +91,6 @@ def _listed(model: str, day: int | None, service: str | None, platform: str) -> 
 
 @cache
 def _look_up(model: str, platform: str) -> Any:
-    from genai_prices.data_snapshot import get_snapshot
-
     # Gateways put the provider first, and Vertex puts @ before the date.
     bare = model.rpartition("/")[2].replace("@", "-")
     for provider in dict.fromkeys([_PROVIDERS.get(platform), None]):

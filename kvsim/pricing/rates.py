@@ -27,7 +27,7 @@ class Usage(Struct, frozen=True, gc=False):
     def reads_per_output_token(self) -> float | None:
         return self.read / self.output if self.output else None
 
-    def uncached(self) -> "Usage":
+    def uncached(self) -> Usage:
         return Usage(input=self.prompt, output=self.output)
 
 
@@ -41,11 +41,11 @@ class Rates(Struct, frozen=True, gc=False):
     output: float
 
     @classmethod
-    def usual(cls, input: float, output: float = 0.0) -> "Rates":
+    def usual(cls, input: float, output: float = 0.0) -> Rates:
         """Writes at 1.25 times the input price, or 2 times for an hour, and reads at 0.1 times."""
         return cls(input, 1.25 * input, 2 * input, 0.1 * input, output)
 
-    def scaled(self, factor: float) -> "Rates":
+    def scaled(self, factor: float) -> Rates:
         return Rates(*(rate * factor for rate in structs.astuple(self)))
 
     def input_cost(self, usage: Usage) -> float:

@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+lazy from rich.cells import cell_len
+
 from kvsim.errors import printable
 from kvsim.results.display import Rows
 
@@ -17,7 +19,7 @@ class Styled(NamedTuple):
     rest: str = ""  # of the line, without the style
 
 
-Part = str | Styled | Rows
+type Part = str | Styled | Rows
 
 
 def show(parts: Iterable[Part]) -> None:
@@ -59,6 +61,4 @@ def _table(rows: Rows) -> Iterator[Styled]:
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from rich.cells import cell_len
-
     return cell_len(text)

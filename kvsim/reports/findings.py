@@ -10,7 +10,7 @@ from kvsim.results.display import cost_line, format_metric, format_share, hardwa
 from kvsim.results.tables import Tables
 from kvsim.units import format_seconds
 
-Means = dict[tuple[Any, ...], float]
+type Means = dict[tuple[Any, ...], float]
 """A metric for each set-up, named by its values on the axes, averaged over seeds."""
 
 _CLOSE_HIT_RATE = 0.005

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 
+lazy from rich.console import Console
+lazy from rich.progress import Progress
+
 _QUIET_S = 1.0
 
 
@@ -16,9 +19,6 @@ def progress_bar(label: str) -> Iterator[Callable[[int, int], None] | None]:
 
     @cache
     def start() -> Callable[[int, int], None]:
-        from rich.console import Console
-        from rich.progress import Progress
-
         console = Console(stderr=True)
         bar = Progress(*Progress.get_default_columns(), "left", console=console, transient=True)
         stack.enter_context(bar)

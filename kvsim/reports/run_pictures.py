@@ -23,7 +23,7 @@ from kvsim.results.result import Result
 from kvsim.results.tables import Run, Tables, load
 from kvsim.units import format_bytes, format_seconds
 
-OneRun = Result | Run | Tables | str | os.PathLike[str]
+type OneRun = Result | Run | Tables | str | os.PathLike[str]
 
 
 def one_run(given: OneRun) -> Result | Run:

@@ -18,7 +18,7 @@ from kvsim.results.display import format_metric
 from kvsim.results.tables import Tables, load
 from kvsim.units import split_quantities
 
-Sweep = Tables | str | os.PathLike[str]
+type Sweep = Tables | str | os.PathLike[str]
 
 _WORDS = {
     "ttft": "Time to first token",

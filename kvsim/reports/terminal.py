@@ -6,6 +6,7 @@ from typing import Any
 from kvsim.reports.console import BOLD, DIM, GREEN, Part, Styled, show, spaced, warnings
 from kvsim.results import display
 from kvsim.units import format_count
+lazy from kvsim.reports.measured import live_parts
 
 
 def print_summary(summary: dict[str, Any]) -> None:
@@ -28,8 +29,6 @@ def _parts(summary: dict[str, Any]) -> Iterator[Part]:
     if summary["preemptions"]:
         yield f"VRAM ran out: {summary['preemptions']:,} preemptions."
     if "live" in summary:
-        from kvsim.reports.measured import live_parts
-
         yield ""
         yield from live_parts(summary)
     yield ""

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from typing import Any
 
+lazy import numpy as np
+
 from kvsim.manager.causes import CAUSES
 from kvsim.prefix.tips import Tips
 from kvsim.request_table import RequestTable
@@ -14,7 +16,7 @@ from kvsim.sim.records import Records
 from kvsim.sim.sampler import Sample
 from kvsim.sim.setup import Setup
 
-Columns = dict[str, Any]
+type Columns = dict[str, Any]
 """Lists or numpy arrays, by name."""
 
 _PART_ROWS = 1 << 18
@@ -37,8 +39,6 @@ def _part(
     times: Mapping[str, Times],
     setup: Setup,
 ) -> Columns:
-    import numpy as np
-
     def counts(column: Sequence[int] | None) -> Any:
         return (
             np.array(column[rows], np.int64) if column else np.zeros(len(conversations), np.int64)

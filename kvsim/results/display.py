@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterable, Sequence
 from math import inf
 from typing import Any
+lazy from html import escape
 
 from kvsim.manager.causes import CAUSES
 from kvsim.results.columns import Columns
 from kvsim.units import format_bytes, format_count, format_seconds, format_usd
 
-Rows = list[list[str]]
+type Rows = list[list[str]]
 """A table's header, and then its rows."""
 
 _LATENCIES = {
@@ -156,8 +157,6 @@ def summary_html(headline: str, subject: str, tables: Iterable[Rows], notes: Ite
 
 
 def _element(tag: str, text: str) -> str:
-    from html import escape
-
     return f"<{tag}>{escape(text)}</{tag}>"
 
 

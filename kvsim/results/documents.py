@@ -9,12 +9,13 @@ import msgspec
 from kvsim.errors import InputError
 from kvsim.results.writable import check_writable
 from kvsim.schema_errors import read_versioned_json
+lazy from kvsim.results.files import write_bytes
 
 FORMAT_VERSION = 1
 MOST_MB = 1000  # of any JSON file of results
 _OTHER_RESULTS = ("kvsim.json", "audit.json", "plan.json")
 
-Folder = str | os.PathLike[str]
+type Folder = str | os.PathLike[str]
 
 
 def check_out(folder: Folder, overwrite: bool, *names: str) -> None:
@@ -27,8 +28,6 @@ def check_out(folder: Folder, overwrite: bool, *names: str) -> None:
 
 def save_document(folder: Folder, name: str, summary: dict[str, Any]) -> None:
     """Other results in the folder go, but only once these are written."""
-    from kvsim.results.files import write_bytes
-
     path = Path(folder, name).expanduser()
     replaced = [other for other in _OTHER_RESULTS if os.path.exists(path.with_name(other))]
     data = msgspec.json.encode({f"kvsim_{path.stem}": FORMAT_VERSION, **summary})

@@ -6,16 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+lazy import pandas as pd
 
 from kvsim.errors import InputError
 from kvsim.results.columns import Columns
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 _TEXT_COLUMNS = ("session", "workspace", "model", "error")
 _FORMULA = re.compile(r"^(?=\s*[=+\-@]|[\t\r])")
@@ -32,7 +29,7 @@ def to_arrow(columns: Columns) -> pa.Table:
     return pa.table({name: pa.array(values, kind(name)) for name, values in columns.items()})
 
 
-def to_frame(parts: Iterable[Columns]) -> "pd.DataFrame":
+def to_frame(parts: Iterable[Columns]) -> pd.DataFrame:
     return pa.concat_tables(map(to_arrow, parts)).to_pandas()
 
 
@@ -48,7 +45,7 @@ def to_parquet(parts: Iterable[Columns]) -> bytes:
 def read_parquet(path: Path) -> pa.Table:
     try:
         return pq.read_table(path)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         raise InputError(f"{path} cannot be read; delete it, and run its command again") from None
 
 
@@ -72,7 +69,7 @@ def write_bytes(path: Path, data: bytes) -> None:
         partial.write_bytes(data)
 
 
-def write_csv(path: Path, frames: Iterable["pd.DataFrame"]) -> None:
+def write_csv(path: Path, frames: Iterable[pd.DataFrame]) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
         for number, frame in enumerate(frames):

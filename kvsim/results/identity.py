@@ -15,7 +15,7 @@ from kvsim.errors import InputError
 from kvsim.logs.files import list_files
 from kvsim.traces.workloads import GENERATED
 
-Label = str | int | float | None
+type Label = str | int | float | None
 
 
 class Point(msgspec.Struct):

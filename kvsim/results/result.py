@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
+lazy import pandas as pd
 
 from kvsim.results import display
 from kvsim.results.columns import Columns, request_columns, step_columns
@@ -12,11 +13,8 @@ from kvsim.results.times import Times
 from kvsim.sim.records import Records
 from kvsim.sim.sampler import Sample
 from kvsim.sim.setup import Setup
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from kvsim.results.folder import Outcome
+lazy from kvsim.results.files import to_frame, to_parquet
+lazy from kvsim.results.folder import TABLES, Outcome
 
 
 class Result:
@@ -58,18 +56,15 @@ class Result:
         return rows
 
     @cached_property
-    def requests(self) -> "pd.DataFrame":
+    def requests(self) -> pd.DataFrame:
         return self._frame("requests")
 
     @cached_property
-    def steps(self) -> "pd.DataFrame":
+    def steps(self) -> pd.DataFrame:
         return self._frame("steps")
 
-    def outcome(self) -> "Outcome":
+    def outcome(self) -> Outcome:
         """The result in the form in which it is saved."""
-        from kvsim.results.files import to_parquet
-        from kvsim.results.folder import TABLES, Outcome
-
         return Outcome(self.summary, {name: to_parquet(self._parts(name)) for name in TABLES})
 
     def _parts(self, table: str) -> Iterable[Columns]:
@@ -77,7 +72,5 @@ class Result:
             return [step_columns(self._records, self._samples, self._setup)]
         return request_columns(self._records, self._times, self._setup)
 
-    def _frame(self, table: str) -> "pd.DataFrame":
-        from kvsim.results.files import to_frame
-
+    def _frame(self, table: str) -> pd.DataFrame:
         return to_frame(self._parts(table))

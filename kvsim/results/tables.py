@@ -4,18 +4,16 @@ import os
 from collections.abc import Container, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow.parquet as pq
+lazy import pandas as pd
 
 from kvsim.errors import InputError, suggest
 from kvsim.results import display
 from kvsim.results.files import read_parquet, to_arrow, write_csv
 from kvsim.results.folder import TABLES, ResultFolder
 from kvsim.results.points import point_columns
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # Student's t for a 95% interval, by degrees of freedom. Past these, 1.96 + 2.6 / df is within 0.01.
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179)
@@ -24,21 +22,21 @@ _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 
 class Run:
     """One saved point, with the `summary`, `requests` and `steps` that a fresh result has."""
 
-    def __init__(self, tables: "Tables", number: int) -> None:
+    def __init__(self, tables: Tables, number: int) -> None:
         self.summary = tables.summaries[number]
         if "error" in self.summary:
             raise InputError(f"point {number} has no result: {self.summary['error']}")
         self._folder, self._point = tables.folder, tables.manifest.points[number]
 
     @cached_property
-    def requests(self) -> "pd.DataFrame":
+    def requests(self) -> pd.DataFrame:
         return self._read("requests")
 
     @cached_property
-    def steps(self) -> "pd.DataFrame":
+    def steps(self) -> pd.DataFrame:
         return self._read("steps")
 
-    def _read(self, name: str) -> "pd.DataFrame":
+    def _read(self, name: str) -> pd.DataFrame:
         return read_parquet(self._folder.table_path(self._point, name)).to_pandas()
 
     def _repr_html_(self) -> str:
@@ -70,15 +68,15 @@ class Tables:
         return display.points_html(self.axes, self.columns)
 
     @cached_property
-    def points(self) -> "pd.DataFrame":
+    def points(self) -> pd.DataFrame:
         return to_arrow(self.columns).to_pandas()
 
     @cached_property
-    def requests(self) -> "pd.DataFrame":
+    def requests(self) -> pd.DataFrame:
         return self._joined("requests")
 
     @cached_property
-    def steps(self) -> "pd.DataFrame":
+    def steps(self) -> pd.DataFrame:
         return self._joined("steps")
 
     def point(self, number: int) -> Run:
@@ -86,7 +84,7 @@ class Tables:
             raise InputError(f"no point {number}; choose from 0 to {len(self.summaries) - 1}")
         return Run(self, number)
 
-    def intervals(self, metric: str = "hit_rate") -> "pd.DataFrame":
+    def intervals(self, metric: str = "hit_rate") -> pd.DataFrame:
         """For each set-up, the `mean` over its seeds and a 95% confidence interval of it."""
         if metric not in self.columns:
             raise InputError(f"no column {metric!r}; {suggest(metric, self.columns)}")
@@ -105,12 +103,10 @@ class Tables:
         for name in TABLES:
             write_csv(self.folder.path / f"{name}.csv", self._frames(name))
 
-    def _joined(self, name: str) -> "pd.DataFrame":
-        import pandas as pd
-
+    def _joined(self, name: str) -> pd.DataFrame:
         return pd.concat(list(self._frames(name)) or [pd.DataFrame()], ignore_index=True)
 
-    def _frames(self, name: str) -> Iterator["pd.DataFrame"]:
+    def _frames(self, name: str) -> Iterator[pd.DataFrame]:
         """Each point's table, with its labels first, and zeros for a tier that it lacks."""
         done = [n for n, summary in enumerate(self.summaries) if "error" not in summary]
         paths = [self.folder.table_path(self.manifest.points[n], name) for n in done]
@@ -130,7 +126,7 @@ def load(path: str | os.PathLike[str]) -> Tables:
 def _column_names(path: Path) -> list[str]:
     try:
         return list(pq.read_schema(path).names)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []  # `read_parquet` says what is wrong
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kvsim.sim.records import Records
 
-Times = Callable[[slice], list[Any]]
+type Times = Callable[[slice], list[Any]]
 """One time for each of these rows, or None."""
 
 
@@ -44,7 +44,10 @@ def _per_token(records: Records, firsts_s: Sequence[float], lasts_s: Sequence[fl
     """A request with under two output tokens has none."""
 
     def times_s(rows: slice) -> list[Any]:
-        decodes_s, outputs = map(sub, lasts_s[rows], firsts_s[rows]), records.requests.output_tokens
+        decodes_s, outputs = (
+            map(sub, lasts_s[rows], firsts_s[rows]),
+            records.requests.output_tokens,
+        )
         pairs = zip(decodes_s, outputs[rows], strict=True)
         return [decode_s / (tokens - 1) if tokens > 1 else None for decode_s, tokens in pairs]
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 from kvsim.request import NO_TTL, Mark, Request
 from kvsim.rules.ledger import Ledger
 
-Positions = Literal["blocks", "tool_runs", "turns"]
+type Positions = Literal["blocks", "tool_runs", "turns"]
 
 
 class Parameters(Struct, frozen=True):

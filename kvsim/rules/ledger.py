@@ -10,7 +10,7 @@ from kvsim.units import deadline
 class Ledger:
     """Entries have lives of their own: a hit on a longer prefix does not renew a shorter one."""
 
-    def __init__(self, anywhere: "Ledger | None" = None) -> None:
+    def __init__(self, anywhere: Ledger | None = None) -> None:
         self.anywhere = anywhere  # has every entry that was written in any of a fleet's ledgers
         self._ends: dict[int, list[int]] = {}  # by strand, sorted
         self._lives: dict[tuple[int, int], tuple[float, float]] = {}  # last use and TTL

@@ -8,7 +8,7 @@ from typing import Protocol
 from kvsim.prefix.tips import Tips
 from kvsim.request import Request
 
-_Kind = tuple[int, int, int]
+type _Kind = tuple[int, int, int]
 
 
 class Policy(Protocol):

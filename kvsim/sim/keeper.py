@@ -24,7 +24,7 @@ class Keeper:
         number: int,
         setup: Setup,
         spec: TierSpec,
-        below: "Keeper | None",
+        below: Keeper | None,
         ranks: Sequence[float],
     ) -> None:
         self.spec = spec

@@ -10,7 +10,7 @@ from kvsim.request_table import RequestTable, reordered
 from kvsim.sim.job import Job
 
 
-def _zeros(kind: str, size: int) -> "array[Any]":
+def _zeros(kind: str, size: int) -> array[Any]:
     return array(kind, [0]) * size
 
 

@@ -13,7 +13,7 @@ from kvsim.sim.routers import make_router
 from kvsim.sim.sampler import Sampler
 from kvsim.sim.setup import Setup
 
-Progress = Callable[[int, int], None]
+type Progress = Callable[[int, int], None]
 """Called now and then with the number of requests that have ended, and their total."""
 
 

@@ -7,7 +7,7 @@ from simpy import Environment
 from kvsim.sim.alarm import SAMPLES, Alarm, Ring, priority
 from kvsim.sim.keeper import Keeper
 
-Sample = tuple[float, list[int]]
+type Sample = tuple[float, list[int]]
 """(time in seconds, each level's pages in use over the whole fleet)."""
 
 _STEPS_S = (0.01, 0.1, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600)

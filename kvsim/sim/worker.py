@@ -8,7 +8,7 @@ from kvsim.request import Request
 from kvsim.sim.job import Job
 from kvsim.sim.keeper import Keeper
 
-OnFinish = Callable[[Job, float], None]
+type OnFinish = Callable[[Job, float], None]
 
 
 class Worker:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from kvsim.errors import InputError
 
-Place = str | os.PathLike[str] | None
+type Place = str | os.PathLike[str] | None
 
 
 class Disk(Struct, frozen=True):

@@ -11,8 +11,8 @@ from kvsim.store.layout import Layout
 from kvsim.store.pool import slot_bytes
 from kvsim.units import format_bytes, parse_capacity_pages, parse_seconds
 
-Size = int | str
-Span = float | str
+type Size = int | str
+type Span = float | str
 
 _SHORTEST_TTL_S = 1e-3
 

@@ -21,7 +21,7 @@ from kvsim.store.levels import Size, Span, read_levels
 from kvsim.store.recycler import Recycler
 from kvsim.store.stack import Stack
 
-TokenIds = Sequence[int] | Tensor
+type TokenIds = Sequence[int] | Tensor
 
 _IDLE_CHECK_S = 0.5
 
@@ -150,7 +150,7 @@ class KVStore:
         prompt = HashedPrompt()
         try:
             self._hasher.append_token_ids(prompt, token_ids)
-        except (TypeError, OverflowError):
+        except TypeError, OverflowError:
             raise InputError("token_ids must be one prompt's ids, as whole numbers") from None
         return name_digest(workspace), prompt.hashes[: len(token_ids) // self.layout.page_tokens]
 

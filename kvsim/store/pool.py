@@ -89,7 +89,7 @@ class Pool:
         with devices.finishing(self.device):
             _copy_rows(self._pages, slots, pages.movedim(3, 0), range(len(slots)))
 
-    def copy_to(self, sources: Sequence[int], other: "Pool", targets: Sequence[int]) -> None:
+    def copy_to(self, sources: Sequence[int], other: Pool, targets: Sequence[int]) -> None:
         # A host tier may serve several GPUs, and a copy runs on a stream of the GPU at its end.
         with devices.side_stream(other.device if self.device == CPU else self.device):
             _copy_rows(self.rows, sources, other.rows, targets)

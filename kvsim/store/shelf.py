@@ -11,7 +11,7 @@ from kvsim.prefix.tree import Path
 from kvsim.store.pool import Pool
 from kvsim.store.slab import Slab
 
-Page = tuple[int, int]
+type Page = tuple[int, int]
 """(strand, pages before it in the prompt). As in the cache, a page goes with its first token."""
 
 
@@ -78,7 +78,7 @@ class Shelf:
             raise
         self.slots.update(zip(pages, slots, strict=True))
 
-    def fetch(self, pages: Sequence[Page], *sources: "Shelf") -> int:
+    def fetch(self, pages: Sequence[Page], *sources: Shelf) -> int:
         """Copy the pages that are missing here, and return how many arrived.
 
         A spill can pass straight through a full tier, so its bytes may still be further up.
@@ -89,7 +89,7 @@ class Shelf:
             self.slots |= self.receive([page for page in pages if page in source.slots], source)
         return len(self.slots) - before
 
-    def receive(self, pages: Sequence[Page], source: "Shelf") -> dict[Page, int]:
+    def receive(self, pages: Sequence[Page], source: Shelf) -> dict[Page, int]:
         """Copy pages that `source` has into free slots, which are then the caller's."""
         if not pages:
             return {}

@@ -15,9 +15,9 @@ from concurrent.futures import (
     Future,
     wait,
 )
-from typing import TYPE_CHECKING
 
 from loky import ProcessPoolExecutor
+lazy from distributed import Client
 
 from kvsim.errors import InputError, needs_extra
 from kvsim.results.folder import Outcome
@@ -25,10 +25,7 @@ from kvsim.results.identity import code_hash
 from kvsim.sweeps.grid import Task
 from kvsim.sweeps.work import failure, run_task
 
-if TYPE_CHECKING:
-    from distributed import Client
-
-Finished = Generator[tuple[Task, Outcome], None, None]
+type Finished = Generator[tuple[Task, Outcome]]
 
 
 def run_here(tasks: Sequence[Task]) -> Finished:
@@ -56,7 +53,7 @@ def run_on_cores(tasks: Sequence[Task], processes: int) -> Finished:
                 yield task, failure("its process died, perhaps for lack of memory")
 
 
-def connect(address: str) -> "Client":
+def connect(address: str) -> Client:
     with needs_extra("dask"):
         from distributed import Client
     try:
@@ -65,7 +62,7 @@ def connect(address: str) -> "Client":
         raise InputError(f"--scheduler {address}: {error}; start `dask scheduler` there") from None
 
 
-def run_on_cluster(tasks: Sequence[Task], client: "Client") -> Finished:
+def run_on_cluster(tasks: Sequence[Task], client: Client) -> Finished:
     """Dask runs a point again if its worker is lost."""
 
     def room() -> int:
@@ -77,7 +74,7 @@ def run_on_cluster(tasks: Sequence[Task], client: "Client") -> Finished:
         if tasks and not client.nthreads():
             logging.getLogger("kvsim").warning("The cluster has no workers yet; waiting for some.")
         yield from _drain(client.get_executor(pure=False), deque(tasks), room)
-    except (CancelledError, OSError):
+    except CancelledError, OSError:
         raise InputError("the Dask scheduler is lost; the same command resumes") from None
 
 

@@ -4,6 +4,7 @@ import marshal
 import os
 from array import array
 from typing import IO
+lazy from tempfile import TemporaryFile
 
 from kvsim.prefix.tree import Keys
 
@@ -26,8 +27,6 @@ class CoolingKeys(dict[int, Keys]):
 
     def cool(self) -> None:
         """Put them all aside."""
-        from tempfile import TemporaryFile
-
         file = self._file = self._file or TemporaryFile()  # noqa: SIM115
         offset = file.seek(0, os.SEEK_END)
         new_strands = [0] * (max(self, default=0) + 1 - len(self._offsets))

@@ -18,6 +18,7 @@ from kvsim.traces.draft import Draft, Naming, Reading
 from kvsim.traces.mooncake import BailianReader, MooncakeReader
 from kvsim.traces.native import NativeReader
 from kvsim.traces.vllm_run import MEASURED, WORKLOAD, VllmReader, add_measurements, run_file
+lazy from kvsim.traces.from_logs import log_drafts, log_notes
 
 _MOST_VALUES = 5_000_000  # in one row
 _FIX = "write one JSON object on each line"
@@ -60,8 +61,6 @@ def read_file(path: str, naming: Naming, options: Options) -> Reading:
     is_table = path.lower().endswith((".csv", ".tsv"))
     if not os.path.isdir(real) and kind in ("trace", "empty", None) and not is_table:
         return read_trace(path, naming)
-    from kvsim.traces.from_logs import log_drafts, log_notes
-
     logs, traces = read_logs([path], options)
     if traces:
         raise InputError(

@@ -16,7 +16,7 @@ from kvsim.traces.limits import Pause, Time, Tokens
 _CHARACTERS_PER_TOKEN = 4
 _TTLS_S = {True: NO_TTL, "5m": 300.0, "1h": 3600.0}
 
-TokenIds = list[Annotated[int, Meta(ge=0, le=2**63 - 1)]]
+type TokenIds = list[Annotated[int, Meta(ge=0, le=2**63 - 1)]]
 
 
 class Block(Struct, forbid_unknown_fields=True, gc=False):

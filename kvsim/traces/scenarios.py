@@ -7,7 +7,7 @@ from kvsim.request import NO_TTL, Kind
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Draft
 
-Block = tuple[Kind, str, int]  # its kind, its name and its tokens
+type Block = tuple[Kind, str, int]  # its kind, its name and its tokens
 
 _SYSTEM: Block = ("system", "instructions", 10_000)
 

@@ -9,7 +9,7 @@ from kvsim.sim.routers.base import Router
 from kvsim.sim.setup import RouterSpec
 from kvsim.sim.worker import Worker
 
-Rank = tuple[float, float, int]
+type Rank = tuple[float, float, int]
 """(a charge for a worker's load, what settles a tie, its number)."""
 
 
