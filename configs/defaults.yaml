@@ -54,7 +54,8 @@ engine:
   load: always              # if_sooner: compute a hit in a lower tier if that ends first
   overlap_loads: false      # true: load layer by layer, while the prefill runs
   write_policy: write_back  # write_through: spill at once; second_use: once it has been read
-
+  offload_replies: true     # false: a reply's KV stays in VRAM until a prompt sends it back
+  offload_every_copy: false # true: lower tiers store each GPU's copy of KV that GPUs replicate
 # vram comes first, then the others from the fastest to read. `ssd: null` removes a tier.
 # Any other name adds one, which needs a capacity and otherwise starts with the SSD's values.
 # Tiers named host, dram, ram or cpu start with 25GB/s each way and 10us instead.
@@ -98,5 +99,8 @@ pricing:                    # each request's model is priced from the list that 
 csv:                        # for a CSV of usage; docs/logs.md has the headers that are known
   input_includes_cached: null
   day_first: null           # for dates such as 01/02/2026
+  decimal_comma: null       # for times such as 1,060
+  time_unit: null           # of times that are numbers: s, ms, us, ns
+  ignore: []                # columns of token counts that others include already
   columns: {timestamp: null, input: null, output: null, read: null, written: null, written_5m: null,
             written_1h: null, model: null, session: null, workspace: null, requests: null}

@@ -1,7 +1,7 @@
 # vLLM with LMCache: every prompt is also written to host memory and a local disk, with no TTLs.
-# LMCache keeps chunks of 256 tokens and leaves replies out. The sizes here are examples.
-rules: {name: vllm, cache_output: false}
-engine: {write_policy: write_through}
+# LMCache keeps chunks of 256 tokens and leaves replies to vLLM's own cache. The sizes are examples.
+rules: vllm
+engine: {write_policy: write_through, offload_replies: false}
 tiers:
   vram: {ttl: never}
   host: {capacity: 200GB, ttl: never}

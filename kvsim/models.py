@@ -57,6 +57,7 @@ class Model(Struct, frozen=True):
     experts: Experts | None = None
     latent: Latent | None = None
     window_tokens: int = 0
+    context_tokens: int | None = None
     window_layers: int = 0  # those that attend only to the last `window_tokens`
 
     @property

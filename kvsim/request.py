@@ -64,6 +64,7 @@ class Request(Struct, gc=False):
     # to the first and the last token on a real server.
     think_s: float | None = None
     measured_s: tuple[float, float] | None = None
+    service: str | None = None  # a provider's tier with prices of its own, such as "batch"
     # The breakpoints that the rules give it, and the last one's end.
     marks: Sequence[Mark] = ()
     stored_tokens: int = 0

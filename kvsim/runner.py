@@ -4,7 +4,7 @@ import gc
 import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from kvsim.config.billing import price_list
@@ -22,9 +22,9 @@ from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
 from kvsim.version import __version__
 lazy from kvsim.live import LiveSpec, replay_live
-lazy from kvsim.results.folder import ResultFolder, new_manifest
+lazy from kvsim.results.folder import ResultWriter, new_manifest, results_folder
 lazy from kvsim.results.identity import identify, trace_hash
-lazy from kvsim.results.writable import check_writable
+lazy from kvsim.results.tables import load
 
 
 def run(
@@ -32,38 +32,38 @@ def run(
     *overrides: Mapping[str, Any],
     out: str | os.PathLike[str] | None = None,
     overwrite: bool = False,
+    save_csv: bool = False,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Result:
     """Replay a trace, and return its hit rates, latencies and miss causes.
 
     `config` is a YAML file or a mapping. `overrides` and keyword arguments change it, in that
-    order; their keys may be dotted. `out` is a folder to save the result in.
-    `progress(done, total)` is called now and then.
+    order; their keys may be dotted. `out` is a folder to save the result in, and `save_csv` adds
+    its tables as CSV. `progress(done, total)` is called now and then.
     Raises `kvsim.InputError` for a bad setting or trace.
 
         kvsim.run(trace="trace.jsonl", workers=4)
         kvsim.run("fleet.yaml", {"tiers.ssd.capacity": "1TB"})
     """
-    if out is not None:
-        check_writable(out)
     checked = load_config(config, *overrides, settings)
     setup = build_setup(checked)
-    with collector_paused():
+    saving = nullcontext() if out is None else results_folder(out, save_csv)
+    with saving as output, collector_paused():
         trace = load_trace(checked, setup.book)
         check_fit(trace, setup)
-        if out is None:
+        if output is None:
             return simulate(checked, setup, trace, progress)
         point = identify(checked, {}, trace_hash(checked))
-        folder, manifest = ResultFolder(out), new_manifest([], [point])
+        folder = ResultWriter(output, new_manifest([], [point]), overwrite)
         if checked.tensors.text != "none" and folder.is_done(point) and not overwrite:
             raise InputError(f"{out} holds measurements; choose another --out, or add --overwrite")
-        if not overwrite:
-            folder.check(manifest)
         result = simulate(checked, setup, trace, progress)
-        folder.begin(manifest, overwrite)
+        folder.begin()
         folder.save(point, result.outcome())
-        folder.finish(manifest)
+        folder.finish()
+        if save_csv:
+            load(output).write_csv(output)
         return result
 
 

@@ -2,15 +2,17 @@
 
 import os
 import re
+from functools import cache
 from stat import S_ISREG
 from typing import Any
 
 import msgspec
-from msgspec import inspect
+lazy from msgspec import inspect
 
 from kvsim.errors import suggest
 
 _MOST_MB = 20
+_type_info = cache(lambda schema: inspect.type_info(schema))
 _WORDS = {
     "int": "a whole number",
     "float": "a number",
@@ -25,7 +27,7 @@ def explain(error: msgspec.ValidationError, schema: Any, prefix: str = "") -> st
     """`prefix` is the dotted key at which the value sits."""
     fault, _, where = str(error).partition(" - at ")
     place = (prefix + where.rpartition("`$")[2].rstrip("`")).lstrip(".")
-    node = _node_at(inspect.type_info(schema), re.findall(r"\.(\w+)", where))
+    node = _node_at(_type_info(schema), re.findall(r"\.(\w+)", where))
     within = f"{place}." if place else ""
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", fault, re.DOTALL):
         fields = _field_names(node)
@@ -101,4 +103,5 @@ def _node_at(node: inspect.Type, keys: list[str]) -> inspect.Type:
         return node
     if not keys:
         return structs[0]
-    return _node_at(next(f.type for f in structs[0].fields if f.encode_name == keys[0]), keys[1:])
+    fields = {field.encode_name: field.type for field in structs[0].fields}
+    return _node_at(fields.get(keys[0], inspect.AnyType()), keys[1:])

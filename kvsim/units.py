@@ -24,6 +24,7 @@ _BYTES_PER_S = {f"{unit}/s": scale for unit, scale in _BYTES.items()} | {
 _QUANTITY = re.compile(
     r"(\d{1,3}(?:[,_]\d{3})+|\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?(.*)", re.ASCII | re.DOTALL | re.I
 )
+_PART = r"([0-9]+(?:\.[0-9]+)?) *([a-zµμ]+) *"  # of a duration in several units
 _LARGEST = 1e18  # seconds, bytes or tokens
 
 # Trace times are decimal fractions, so an age of exactly one TTL can come out a hair short.
@@ -52,7 +53,20 @@ def _parse(value: object, scales: dict[str, float], endless: str, expected: str)
 
 def parse_seconds(value: object) -> float:
     """A duration. A bare number is in seconds."""
-    return _parse(value, _SECONDS, "never", "a duration such as 100us, 30s, 5m, 1h or never")
+    return _parse(
+        _one_unit(value), _SECONDS, "never", "a duration such as 100us, 30s, 5m, 1h30m or never"
+    )
+
+
+def _one_unit(value: object) -> object:
+    """1h30m as 90m. Anything else stays as it is."""
+    text = str(value).strip().lower()
+    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART}){{2,5}}", text) else []
+    scales = [_SECONDS.get(unit, 0) for _, unit in parts]
+    if not parts or not all(scales) or scales != sorted(set(scales), reverse=True):
+        return value
+    seconds = sum(float(amount) * _SECONDS[unit] for amount, unit in parts)
+    return f"{seconds / scales[-1]:.15g}{parts[-1][1]}"
 
 
 def parse_bytes(value: object) -> float:
@@ -90,6 +104,7 @@ def parse_share(value: object) -> float:
 
 def split_quantities(values: Sequence[object]) -> tuple[list[float], str]:
     """Finite quantities of one kind, as numbers of the smallest unit among them, and that unit."""
+    values = list(map(_one_unit, values))
     found = [_QUANTITY.fullmatch(str(value).strip()) for value in values]
     for scales in ({"": 1.0}, _SECONDS, _BYTES, _TOKENS, _BYTES_PER_S):
         with suppress(ValueError):

@@ -8,6 +8,7 @@ import torch
 import kvsim
 
 ROOT = Path(__file__).resolve().parents[1]
+CASES = ROOT / "tests" / "cases"
 DATA = Path(os.environ.get("KVSIM_DATA", ROOT.parent / "shared" / "data"))
 _CASSETTES = "0xPlaygrounds/rig, crmne/ruby_llm, traceloop/openllmetry, DataDog/dd-trace-py"
 SOURCES = {

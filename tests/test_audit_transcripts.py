@@ -135,7 +135,10 @@ def test_bad_lines_are_counted_and_the_rest_are_read(tmp_path):
     summary = kvsim.audit(tmp_path).summary
     assert (summary["requests"], summary["unreadable"]) == (
         4,
-        [f"{tmp_path}/log.jsonl.gz:20: not one whole JSON object"],
+        [
+            f"{tmp_path}/log.jsonl.gz:20: the last line is cut short; "
+            "if the file is still being written, wait, or remove it"
+        ],
     )
 
 

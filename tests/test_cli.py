@@ -67,7 +67,14 @@ def test_a_closed_pipe_is_quiet_and_any_other_failed_output_is_named(arguments):
 @pytest.mark.parametrize("name", ["run", "audit", "plan", "sweep"])
 def test_a_bad_out_is_refused_before_the_input_is_read(name, tmp_path):
     (tmp_path / "file").write_text("mine")
-    done = command(name, tmp_path / "gone", "--out", tmp_path / "file", "--overwrite")
+    done = command(
+        name,
+        *["--trace"] * (name != "audit"),
+        tmp_path / "gone",
+        "--out",
+        tmp_path / "file",
+        "--overwrite",
+    )
     assert done.returncode == 2 and "choose another --out" in done.stderr
 
 

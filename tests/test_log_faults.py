@@ -10,8 +10,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import kvsim
-from kvsim.logs import lines
 from kvsim.reports.audit_text import print_audit
+from kvsim.traces import rows as lines
 from tests.logs import exchange, iso, rollout, text, transcript, words
 
 SYSTEM = words(1100)
@@ -132,7 +132,7 @@ def test_gzip_gives_the_same_audit_and_a_cut_one_is_refused(tmp_path, name):
     [
         ("claude", b"\n", 2, "unpacks to more"),
         ("claude", b" ", 200, "unpacks to more"),
-        ("csv", b"x", 200, "line 5 is over 16 MiB"),
+        ("csv", b"x", 20, "line 5 is over 16 MiB"),
         ("claude", b"x\n", 1, "over 100,000 lines cannot be read"),
     ],
 )
@@ -153,7 +153,10 @@ def test_a_line_has_a_limit(tmp_path, monkeypatch, name):
 
 @pytest.mark.parametrize(
     ("value", "fault"),
-    [(b"[" * 99_999 + b"]" * 99_999, "nested too deeply"), (b"[],[]" * 10**6, "over 2,000,000")],
+    [
+        (b"[" * 99_999 + b"]" * 99_999, "nested too deeply"),
+        (b"[],[]" * 2 * 10**6, "over 5,000,000"),
+    ],
     ids=["deep", "wide"],
 )
 def test_a_line_that_is_too_deep_or_too_wide_is_counted(tmp_path, value, fault):

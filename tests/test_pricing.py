@@ -4,6 +4,7 @@ import pytest
 
 import kvsim
 from kvsim.pricing import Rates, Usage
+from kvsim.pricing.bill import Bill
 from kvsim.pricing.price_list import PriceList
 from tests.logs import transcript
 from tests.rows import block, row
@@ -45,9 +46,10 @@ def test_break_even_points():
 
 
 def test_list_prices_follow_the_date_and_the_prompts_length():
-    early, late = (LIST.tariff("claude-opus-4-6", day) for day in (20_500, 20_600))
-    assert early.for_prompt(200_000) == late.for_prompt(900_000) == Rates(5, 6.25, 10, 0.5, 25)
-    assert early.for_prompt(200_001).input == 10
+    short = Rates(5, 6.25, 10, 0.5, 25)
+    rows = {("claude-opus-4-6", 20_500, None): [0, 1], ("claude-opus-4-6", 20_600, None): [2]}
+    bill = Bill(rows, [200_000, 200_001, 900_000], LIST.tariff)
+    assert list(bill.rates.input) == [5, 10, 5] and bill.groups[0] == (short, [0])
 
 
 def test_platforms_gateways_and_discounts():

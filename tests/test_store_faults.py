@@ -4,11 +4,14 @@ import errno
 import multiprocessing
 import os
 import shutil
+import sys
 import tarfile
 import time
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import count
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -16,7 +19,7 @@ from xxhash import xxh3_64_digest
 
 from kvsim import InputError
 from kvsim.store import KVStore
-from tests.conftest import ROOT
+from tests.conftest import DEVICES, ROOT
 from tests.kv import LAYOUT, Clock, get, open_store, prompt, put
 
 IDS = list(range(32))
@@ -111,13 +114,13 @@ def test_files_of_a_later_format_are_refused_and_left_alone(tmp_path, files):
     assert files["slab"].stat().st_size == 8 * 4096
 
 
-@pytest.mark.parametrize("call", ["pwritev", "pwrite", "ftruncate"])
+@pytest.mark.parametrize("call", ["pwritev", "pwrite", "ftruncate", "posix_fallocate"])
 def test_a_failed_write_stops_spilling_with_one_message(tmp_path, files, monkeypatch, caplog, call):
     def fail(*arguments):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     with open_store(tmp_path, vram=32) as store:
-        monkeypatch.setattr(os, call, fail)
+        monkeypatch.setattr(os, call, fail, raising=False)
         for name in range(100, 105):
             put(store, prompt(name, 32))
             assert get(store, prompt(name, 32)) == (32, "vram")
@@ -237,3 +240,119 @@ def test_a_folder_that_cannot_be_locked_is_refused_with_the_cause(tmp_path, monk
     monkeypatch.setattr("fcntl.flock", fail)
     with pytest.raises(InputError, match=r"No locks available.*local disk"):
         open_store(tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("call", [put, get, lambda store, _: store.offload()])
+def test_after_ctrl_c_on_entry_to_any_function_the_store_goes_on_serving(tmp_path, call):
+    def interrupt(frame, event, argument):
+        nonlocal left
+        if "kvsim" in frame.f_globals["__name__"] and not (left := left - 1):
+            raise KeyboardInterrupt
+
+    prompts = [prompt(name, 16) for name in range(3)]
+    for step in count(1):
+        with open_store(tmp_path / str(step), vram=24, host=8) as store:
+            for ids in prompts[:2]:
+                put(store, ids)
+            left = step
+            sys.settrace(interrupt)
+            with suppress(KeyboardInterrupt):
+                call(store, prompts[2 * (call is put)])
+            sys.settrace(None)
+            for ids in prompts:
+                get(store, ids)
+                put(store, ids)
+                assert get(store, ids) == (16, "vram")
+        if left > 0:
+            break
+    assert step > 100
+
+
+def slab_bytes(path):
+    return sum(slab.stat().st_blocks * 512 for slab in path.rglob("*.kvslab"))
+
+
+def test_opening_a_path_frees_other_layouts_pages_by_their_own_ttl(tmp_path):
+    clock, other = Clock(), replace(LAYOUT, model="other")
+    with open_store(tmp_path, other, clock=clock, ssd_ttl="2h") as store:
+        for name in (1, 2):
+            put(store, prompt(name, 32))
+            store.offload()
+            clock.now_s += 3000
+    for pages in (16, 8, 0):
+        open_store(tmp_path, clock=clock).close()
+        assert slab_bytes(tmp_path) == pages * 4096
+        clock.now_s += 2500
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_another_layout_that_is_open_is_left_alone(tmp_path):
+    later = Clock()
+    later.now_s += 86_400
+    with open_store(tmp_path, clock=Clock()) as store:
+        put(store, IDS)
+        store.offload()
+        open_store(tmp_path, replace(LAYOUT, model="other"), clock=later).close()
+        assert get(store, IDS) == (32, "ssd")
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("minutes", "tokens"), [(59, 32), (61, 0)])
+def test_time_goes_on_after_the_clock_jumps_ahead_and_back(tmp_path, minutes, tokens, restart):
+    store = open_store(tmp_path, clock=(clock := Clock()))
+    clock.now_s += 3e7
+    store.stats()
+    clock.now_s -= 3e7
+    put(store, IDS)
+    if restart:
+        store.close()
+    clock.now_s += minutes * 60
+    assert get(open_store(tmp_path, clock=clock) if restart else store, IDS)[0] == tokens
+
+
+def test_a_disk_that_is_too_small_shows_when_the_store_opens(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("kvsim.store.levels.free_bytes", lambda _: 20_000)
+    with open_store(tmp_path) as store:
+        assert "room for only 20 KB" in caplog.text
+        put(store, IDS)
+        store.offload()
+        assert get(store, IDS) == (16, "ssd") and not store.stats()["spill_error"]
+
+
+def test_a_network_file_system_is_refused(tmp_path, monkeypatch):
+    mount = SimpleNamespace(device="server:/kv", mountpoint=str(tmp_path), fstype="nfs4")
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: [mount])
+    with pytest.raises(InputError, match=r"network file system \(nfs4\)"):
+        open_store(tmp_path / "kv")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_gpu_that_cannot_be_used_gives_the_cpu_or_a_clear_error(tmp_path, monkeypatch, caplog):
+    def fail(*arguments, **options):
+        raise RuntimeError("CUDA error: no kernel image is available\nand much advice")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert open_store(tmp_path, device=None).device.type == "cpu"
+    assert "no kernel image" in caplog.text
+    with pytest.raises(InputError, match=r"cuda:0 cannot be used: .*available; choose"):
+        open_store(tmp_path, device="cuda:0")
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_the_idle_thread_expires_files_and_leaves_the_gpu_alone(tmp_path, device):
+    with open_store(tmp_path, clock=(clock := Clock()), device=device) as store:
+        store._stack.pool.staged = True  # as on a GPU
+        put(store, IDS)
+        store.offload()
+        clock.now_s += 3000
+        put(store, prompt(1, 8))
+        graph = torch.cuda.graph(torch.cuda.CUDAGraph()) if device == "cuda" else nullcontext()
+        with graph:
+            clock.now_s += 1000  # the first prompt expires, and the second is due to spill
+            for _ in range(600):
+                time.sleep(0.05 * bool(slab_bytes(tmp_path)))
+            assert not slab_bytes(tmp_path)
+        assert get(store, prompt(1, 8)) == (8, "ssd")

@@ -143,8 +143,8 @@ def test_a_broken_row_names_its_line_and_its_fault(tmp_path, good, bad, message)
     ("name", "data", "message"),
     [
         ("t.jsonl", b"", "no requests"),
-        ("t.jsonl", b'{"time": 1}', "unknown trace format"),
-        ("t.jsonl", TEXT.encode("utf-16"), "not UTF-8"),
+        ("t.jsonl", b'{"time": 1}', "unknown format"),
+        ("t.jsonl", TEXT.encode("utf-16"), "JSON must be UTF-8"),
         ("t.jsonl.gz", gzip.compress(TEXT.encode())[:-9], "not a whole gzip file"),
         ("t.jsonl", None, "No such file"),
     ],

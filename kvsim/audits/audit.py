@@ -2,35 +2,39 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 
-from kvsim.audits.bill import Bill, recorded_or
 from kvsim.audits.changes import add_changes
 from kvsim.audits.from_prompts import reach_of_prompts
 from kvsim.audits.from_turns import reach_of_turns
 from kvsim.audits.misses import find_misses
 from kvsim.audits.reach import Providers, Reach
 from kvsim.audits.replay import Replayer, columns
-from kvsim.audits.result import Audit
+from kvsim.audits.result import TABLES, Audit
 from kvsim.audits.summary import Audited, summarise
 from kvsim.audits.what_ifs import what_ifs
-from kvsim.config.billing import log_options, price_list
+from kvsim.config.billing import price_list, reader_options
 from kvsim.config.loading import Source, load_config
 from kvsim.config.resolve import rule_overrides
+from kvsim.config.schema import Config
 from kvsim.errors import InputError
-from kvsim.logs.call import ANSWER_DELAY_S, Call, Log
-from kvsim.logs.files import read_logs
+from kvsim.pricing.bill import Bill, rows_by
 from kvsim.pricing.price_list import PriceList
 from kvsim.pricing.rates import Usage
-from kvsim.results.documents import check_out
+from kvsim.results.documents import document_folder
 from kvsim.runner import collector_paused
 from kvsim.traces.assemble import assemble
 from kvsim.traces.draft import Naming, Reading
-from kvsim.traces.files import read_trace
-from kvsim.traces.from_logs import log_drafts
+from kvsim.traces.logs.call import ANSWER_DELAY_S, Call, Log
+from kvsim.traces.logs.drafts import log_drafts
+from kvsim.traces.logs.times import day_of
+from kvsim.traces.reader import Options
+from kvsim.traces.sources import read_logs, read_trace
 from kvsim.version import __version__
 
 type Place = str | os.PathLike[str]
@@ -40,10 +44,11 @@ _MOST_FAULTS = 20
 
 def audit(
     paths: Place | Sequence[Place] = (),
-    *overrides: Mapping[str, Any],
     config: Source = None,
     out: Place | None = None,
+    *overrides: Mapping[str, Any],
     overwrite: bool = False,
+    save_csv: bool = False,
     progress: Callable[[int, int], None] | None = None,
     **settings: Any,
 ) -> Audit:
@@ -52,24 +57,34 @@ def audit(
     Settings are given as to `kvsim.run`. `out` is a folder to save the audit in.
     """
     checked = load_config(config, *overrides, settings)
-    names = [os.fspath(p) for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-    if out is not None:
-        check_out(
-            out, overwrite, "requests.parquet", "misses.parquet", "requests.csv", "misses.csv"
-        )
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    try:
+        names = [os.fspath(path) for path in given] or _own_transcripts()
+    except TypeError:
+        raise InputError(f"paths: give a path or a list of them, not {paths!r:.60}") from None
+    files = [f"{table}.{kind}" for table in TABLES for kind in ("parquet", *["csv"] * save_csv)]
+    with document_folder(out, overwrite, names, files) as output:
+        result = _audit(names, checked, progress)
+        if output:
+            result.save(output)
+            if save_csv:
+                result.to_csv(output)
+    return result
+
+
+def _audit(names: list[str], checked: Config, progress: Callable[[int, int], None] | None) -> Audit:
     prices = price_list(checked)
     model = checked.rules.model or checked.pricing.model
     providers = Providers(checked.platform.text, model, rule_overrides(checked))
+    options = reader_options(checked, Naming(block_tokens=checked.trace.block_tokens))
     with collector_paused():
-        logs, traces = read_logs(names or _own_transcripts(), log_options(checked), progress)
-        logs += [_trace_log(path, checked.trace.block_tokens) for path in traces]
+        logs, traces, notes = read_logs(names, options, progress)
+        logs += [_trace_log(path, options) for path in traces]
+        logs[0].assumed += notes
         parts = [_audit_log(log, providers, prices) for log in logs if log.calls]
         summary = summarise(parts)
     summary |= _circumstances(logs, summary, providers, prices)
-    result = Audit(summary, parts)
-    if out is not None:
-        result.save(out)
-    return result
+    return Audit(summary, parts)
 
 
 def _own_transcripts() -> list[str]:
@@ -80,8 +95,8 @@ def _own_transcripts() -> list[str]:
     raise InputError(f"{homes[0] / 'projects'} does not exist; give the path of your logs")
 
 
-def _trace_log(path: str, block_tokens: int | None) -> Log:
-    trace = assemble(path, read_trace(path, Naming(block_tokens=block_tokens)), Naming())
+def _trace_log(path: str, options: Options) -> Log:
+    trace = assemble(path, read_trace(path, options), Naming())
     log = Log("trace", "hashes", notes=[*trace.notes])
     for r in trace.requests:
         times_s = (r.arrival_s, r.arrival_s + ANSWER_DELAY_S)
@@ -94,17 +109,28 @@ def _trace_log(path: str, block_tokens: int | None) -> Log:
 
 
 def _audit_log(log: Log, providers: Providers, prices: PriceList) -> Audited:
-    bill = Bill(log, prices)
+    rows = rows_by((call.model, day_of(call.start_s), call.service) for call in log.calls)
+    bill = Bill(rows, [c.prompt_tokens * (log.shows != "totals") for c in log.calls], prices.tariff)
     if log.shows in ("totals", "sizes"):
-        return Audited(log, bill, recorded_or(log, None))
+        return Audited(log, bill, _recorded_or(log, None))
     replayer = Replayer(reaches := _reaches(log, providers))
     replayed = replayer.run().usage
-    usage, estimated = recorded_or(log, replayed), log.shows == "bodies"
+    usage, estimated = _recorded_or(log, replayed), log.shows == "bodies"
     misses, replayed_misses = (find_misses(replayer, u, bill, estimated) for u in (usage, replayed))
     options = what_ifs(log, replayer, misses, providers, bill)
     return Audited(
         log, bill, usage, replayed, _always_hits(reaches), misses, replayed_misses, options
     )
+
+
+def _recorded_or(log: Log, simulated: Usage | None) -> Usage:
+    """Each call's recorded counters, or the simulated ones where it has none."""
+    none = Usage()
+    counters = chain.from_iterable(astuple(call.usage or none) for call in log.calls)
+    table = np.fromiter(counters, np.int64).reshape(-1, 5).T
+    if simulated:
+        table = np.where([call.usage is not None for call in log.calls], table, astuple(simulated))
+    return columns(*table)
 
 
 def _reaches(log: Log, providers: Providers) -> list[Reach]:
@@ -139,7 +165,7 @@ def _some(names: Sequence[str]) -> str:
 def _circumstances(
     logs: Sequence[Log], summary: dict[str, Any], providers: Providers, prices: PriceList
 ) -> dict[str, Any]:
-    notes = [note for log in logs for note in log.notes]
+    notes = [*(*log.notes, *log.assumed) for log in logs]
     if unpriced := summary["unpriced_models"]:
         names = _some(unpriced).replace("(not named)", "requests that name no model")
         notes.append(

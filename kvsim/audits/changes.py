@@ -3,9 +3,9 @@
 from collections.abc import Hashable, Iterator, Sequence
 
 from kvsim.audits.reach import Reach, Span
-from kvsim.logs.blocks import PIECE_BYTES, Block
-from kvsim.logs.call import Call
 from kvsim.prefix.tree import shared_depth
+from kvsim.traces.logs.blocks import PIECE_BYTES, Block
+from kvsim.traces.logs.call import Call
 
 _LEVELS = ("tool", "system")
 

@@ -5,11 +5,11 @@ from math import inf
 
 from kvsim.audits.reach import Providers, Reach, Span, kind_of
 from kvsim.cache import stairs
-from kvsim.logs.call import Call
 from kvsim.prefix.tree import Path, SentPrefixes
 from kvsim.request import NO_TTL, Mark, Request
 from kvsim.rules.base import Rules
 from kvsim.rules.ledger import Ledger, strand_at
+from kvsim.traces.logs.call import Call
 
 type Placement = Callable[[Call], Sequence[Mark]]
 """Other breakpoints for a call than those that it had."""

@@ -1,8 +1,8 @@
 """The reach of calls whose log has turns and counters, but no prompts."""
 
 from kvsim.audits.reach import Providers, Reach, Span, kind_of
-from kvsim.logs.call import Log
-from kvsim.logs.turns import Base, Turn, infer_turns
+from kvsim.traces.logs.call import Log
+from kvsim.traces.logs.turns import Base, Turn, infer_turns
 
 
 def reach_of_turns(log: Log, providers: Providers) -> list[Reach]:

@@ -5,8 +5,8 @@ from math import ceil
 
 import numpy as np
 
-from kvsim.audits.bill import Bill
 from kvsim.audits.replay import ENDLESS, Replayer, columns
+from kvsim.pricing.bill import Bill
 
 
 def hindsight_usd(replayer: Replayer, bill: Bill) -> float:

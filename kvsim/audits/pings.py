@@ -4,8 +4,8 @@ from math import inf
 
 import numpy as np
 
-from kvsim.audits.bill import Bill
 from kvsim.audits.replay import Policy, Replayer
+from kvsim.pricing.bill import Bill
 
 PING_EVERY_S = 270.0
 ALL_5M = (("main", 300.0, 300.0), ("subagent", 300.0, 300.0))

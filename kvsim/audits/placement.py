@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from kvsim.audits.bill import Bill
 from kvsim.audits.from_prompts import reach_of_prompts
 from kvsim.audits.reach import Providers, Reach
 from kvsim.audits.replay import Replayer
-from kvsim.logs.blocks import Block
-from kvsim.logs.call import Call
+from kvsim.pricing.bill import Bill
 from kvsim.request import MAX_BREAKPOINTS, NO_TTL, REPLY_KINDS, Mark
+from kvsim.traces.logs.blocks import Block
+from kvsim.traces.logs.call import Call
 
 LAST, PREVIOUS = "the last block", "the block that was last in the previous request"
 _FORKS_TRIED = 5

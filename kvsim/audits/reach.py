@@ -12,10 +12,10 @@ from typing import Literal
 from msgspec import Struct
 
 from kvsim import presets
-from kvsim.logs.call import Call
 from kvsim.request import SHORT_TTL_S
 from kvsim.rules.base import Rules
 from kvsim.rules.book import RuleBook
+from kvsim.traces.logs.call import Call
 
 type Span = tuple[int, str, str]
 """(end, cause, detail) for tokens that no TTL would have let a call read."""

@@ -7,8 +7,8 @@ import numpy as np
 from msgspec import Struct, structs
 
 from kvsim.audits.reach import Reach
-from kvsim.logs.call import ANSWER_DELAY_S
 from kvsim.pricing.rates import Usage
+from kvsim.traces.logs.call import ANSWER_DELAY_S
 
 # Assumed: a TTL is a minimum, and entries are deleted within about a minute after it.
 _GRACE_S = 30.0

@@ -1,8 +1,7 @@
 """What `kvsim.audit` returns, and how it is saved."""
 
-import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +11,12 @@ lazy import pandas as pd
 from kvsim.audits import display
 from kvsim.audits.summary import Audited, miss_row
 from kvsim.results.columns import Columns
-from kvsim.results.documents import Folder, load_document, save_document
-lazy from kvsim.results.files import read_parquet, to_arrow, to_parquet, write_bytes, write_csv
+from kvsim.results.documents import load_document, save_document
+lazy from kvsim.output import Place, as_path, writing
+lazy from kvsim.results.files import read_parquet, to_arrow, to_parquet, write_csv
 
 SUMMARY_NAME = "audit.json"
-_TABLES = ("requests", "misses")
+TABLES = ("requests", "misses")
 
 
 class Audit:
@@ -42,15 +42,14 @@ class Audit:
         """A row for each cause in each request, leaving out new tokens."""
         return self._frame("misses")
 
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        path = Path(folder).expanduser()
-        for name in _TABLES:
-            write_bytes(path / f"{name}.parquet", to_parquet([self._columns(name)]))
-        save_document(folder, SUMMARY_NAME, self.summary)
+    def save(self, folder: Place) -> None:
+        tables = {f"{name}.parquet": to_parquet([self._columns(name)]) for name in TABLES}
+        save_document(folder, SUMMARY_NAME, self.summary, tables)
 
-    def to_csv(self, folder: str | os.PathLike[str]) -> None:
-        for name in _TABLES:
-            write_csv(Path(folder, f"{name}.csv").expanduser(), [getattr(self, name)])
+    def to_csv(self, folder: Place) -> None:
+        with writing(folder, [f"{name}.csv" for name in TABLES]) as output:
+            for name in TABLES:
+                output.write(f"{name}.csv", partial(write_csv, [getattr(self, name)]))
 
     def _frame(self, name: str) -> pd.DataFrame:
         if isinstance(self._source, Path):
@@ -66,8 +65,8 @@ class Audit:
         return {key: [value for table in tables for value in table[key]] for key in tables[0]}
 
 
-def load_audit(folder: Folder) -> Audit:
-    return Audit(load_document(folder, SUMMARY_NAME), Path(folder).expanduser())
+def load_audit(folder: Place) -> Audit:
+    return Audit(load_document(folder, SUMMARY_NAME), as_path(folder))
 
 
 def _request_columns(part: Audited) -> Columns:

@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from msgspec import Struct, structs
 
-from kvsim.audits.bill import Array, Bill, joined
 from kvsim.audits.misses import CAUSES, Miss
 from kvsim.audits.what_ifs import WhatIf
-from kvsim.logs.call import Call, Log
-from kvsim.pricing.rates import Rates, Usage
+from kvsim.pricing.bill import Array, Bill
+from kvsim.pricing.rates import Usage
+from kvsim.traces.logs.call import Call, Log
+from kvsim.traces.logs.times import day_of
 
 MOST_MISSES = 100
 _LEAST_ERROR = 0.01  # of the input cost; errors of opposite signs can cancel by chance
@@ -38,11 +39,9 @@ class _Table:
 
     def __init__(self, parts: Sequence[Audited]) -> None:
         self.calls = [call for part in parts for call in part.log.calls]
-        self.days = [day for part in parts for day in part.bill.days]
+        self.days = [day_of(call.start_s) for call in self.calls]
         self.priced = np.concatenate([part.bill.priced for part in parts])
-        columns = zip(*(structs.astuple(part.bill.rates) for part in parts), strict=True)
-        arrays: list[Any] = [np.concatenate(column) for column in columns]
-        self.rates: Any = Rates(*arrays)
+        self.rates = _joined([part.bill.rates for part in parts])
         self.requests = np.array([call.requests for call in self.calls])
 
     def totals(self, usage: Usage, keys: Sequence[Any] | None = None) -> dict[Any, dict[str, Any]]:
@@ -72,6 +71,11 @@ class _Table:
         return {key: _totals(*row) for key, row in zip(numbers, rows, strict=True)}
 
 
+def _joined(parts: Sequence[Any]) -> Any:
+    """Usages or rates that are arrays, end to end."""
+    return type(parts[0])(*map(np.concatenate, zip(*map(structs.astuple, parts), strict=True)))
+
+
 def _totals(requests: int, usage: Usage, priced: int, *costs_usd: float) -> dict[str, Any]:
     names = ("cost_usd", "input_cost_usd", "uncached_cost_usd")
     return {
@@ -89,7 +93,7 @@ def _totals(requests: int, usage: Usage, priced: int, *costs_usd: float) -> dict
 
 
 def summarise(parts: Sequence[Audited]) -> dict[str, Any]:
-    table, usage = _Table(parts), joined([part.usage for part in parts])
+    table, usage = _Table(parts), _joined([part.usage for part in parts])
     calls, dates = table.calls, {day: day and _date(day * 86400)[:10] for day in set(table.days)}
     groups = {
         "by_model": [call.model or "(not named)" for call in calls],
@@ -122,7 +126,7 @@ def miss_row(miss: Miss, call: Call, bill: Bill) -> dict[str, Any]:
         "cost_usd": miss.cost_usd if bill.priced[miss.call] else None,
         "detail": miss.detail,
         "session": call.session,
-        "time": _date(call.start_s) if bill.days[miss.call] else f"{call.start_s:.0f} s",
+        "time": _date(call.start_s) if day_of(call.start_s) else f"{call.start_s:.0f} s",
         "model": call.model,
         "place": f"{call.file}:{call.line}",
     }
@@ -153,7 +157,7 @@ def _by_cause(parts: Sequence[Audited], replayed: bool = False) -> dict[str, Any
 def _replay_findings(parts: Sequence[Audited]) -> dict[str, Any]:
     table = _Table(parts)
     real, replayed, hopeful = (
-        joined([getattr(p, n) for p in parts]) for n in ("usage", "replayed", "always_hits")
+        _joined([getattr(p, n) for p in parts]) for n in ("usage", "replayed", "always_hits")
     )
     simulated = table.totals(replayed)[None]
     checked = np.array([call.usage is not None for call in table.calls])

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from kvsim.audits.bill import Bill
 from kvsim.audits.hindsight import hindsight_usd
 from kvsim.audits.misses import Miss
 from kvsim.audits.pings import ALL_5M, PING_EVERY_S, best_pings
 from kvsim.audits.placement import best_places
 from kvsim.audits.reach import RETAINED_S, Providers
 from kvsim.audits.replay import IN_FLIGHT, Policy, Replayer
-from kvsim.logs.call import Log
+from kvsim.pricing.bill import Bill
+from kvsim.traces.logs.call import Log
 from kvsim.units import format_seconds
 
 _EXPLICIT = 'Set prompt_cache_options: {"mode": "explicit"}'

@@ -36,8 +36,9 @@ class SpillingTier(Tier):
         self.ttl_below_s: float = below.ttl_s
         if isinstance(below, SpillingTier):
             self.ttl_below_s = max(below.ttl_s, below.ttl_below_s)
-        # If set, only what a use read is spilled: this has how much, by the use's order.
-        self.reused: dict[int, int] | None = None
+        # How many of a use's tokens may spill, by its order; and of any other use's.
+        self.limits: dict[int, float] = {}
+        self.usual_limit = inf
         self._send = send
         self._watermark_pages = watermark and capacity_pages * watermark
         self._backlog: list[int] = []  # a heap of the orders that wait to spill
@@ -106,7 +107,7 @@ class SpillingTier(Tier):
         order = heappop(self._backlog)
         path, time_s = self._waiting.pop(order)
         depth, renewed = self.depth_since(path, order), self.depth_since(path, order + 1)
-        wanted = depth if self.reused is None else self.reused.pop(order, 0)
+        wanted = self.limits.pop(order, self.usual_limit)
         if order > self._latest_spilled:
             self._latest_spilled = order
             self._warm_pages -= self.pages(depth) - self.pages(renewed)
@@ -114,7 +115,7 @@ class SpillingTier(Tier):
             return
         marks = self.marks(path, depth)
         depth = max([end for end, ttl_s in marks if ttl_s > SHORT_TTL_S], default=0)
-        depth = min(depth, wanted)
+        depth = int(min(depth, wanted))
         if depth <= renewed:
             return
         pages = self.pages(depth) - self.pages(min(depth, self.below.depth(path)))
@@ -124,9 +125,11 @@ class SpillingTier(Tier):
     def _awaits_spill(self, order: int, ttl_s: float) -> bool:
         if ttl_s <= SHORT_TTL_S or ttl_s <= self.ttl_s:
             return False
-        if self._leaving and self._leaving.stamp[0] <= order:
-            return True
-        return bool(self._backlog) and self._backlog[0] <= order
+        return self._first_unspilled() <= order
+
+    def _first_unspilled(self) -> float:
+        waiting = self._backlog[0] if self._backlog else inf
+        return min(waiting, self._leaving.stamp[0]) if self._leaving else waiting
 
     def _cut_tail(self, holding: Holding, pages: int, floor: int = 0) -> int:
         warm = holding.uses[0][0] > self._latest_spilled

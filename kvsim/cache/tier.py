@@ -254,6 +254,9 @@ class Tier:
     def _awaits_spill(self, order: int, ttl_s: float) -> bool:
         return False
 
+    def _first_unspilled(self) -> float:
+        return inf
+
     def _lift_ttl(self, holding: Holding, end: int, ttl_s: float) -> None:
         if holding.ttls is None:
             holding.ttls = [(NO_TTL, holding.end)] if holding.end > holding.start else []

@@ -7,15 +7,13 @@ from pathlib import Path
 
 from kvsim.config.calibration import Calibration, read_calibration
 from kvsim.errors import InputError
-from kvsim.results.files import write_bytes
-from kvsim.results.writable import check_writable_file
+from kvsim.output import as_path, check_replaceable, write_file
 lazy from kvsim.calibration.machine import measure_machine
 lazy from kvsim.calibration.profile import from_profile
 
 
 def calibrate(
     out: str | os.PathLike[str] | None = None,
-    *,
     profile: str | os.PathLike[str] | None = None,
     disk: str | os.PathLike[str] | None = None,
     device: str | None = None,
@@ -35,23 +33,18 @@ def calibrate(
     if profile is not None and disk is not None:
         raise InputError("--profile measures nothing; calibrate the --disk in a call of its own")
     if out is not None:
-        _check_target(Path(out).expanduser())
+        check_replaceable(as_path(out), "calibration", _is_calibration)
     if profile is not None:
-        calibration = from_profile(Path(profile).expanduser(), model, device)
+        calibration = from_profile(as_path(profile), model, device)
     else:
         calibration = measure_machine(disk, device, model, size, seconds, progress)
     if out is not None:
-        write_bytes(Path(out).expanduser(), f"{calibration.to_json()}\n".encode())
+        write_file(as_path(out), f"{calibration.to_json()}\n".encode())
     return calibration
 
 
-def _check_target(path: Path) -> None:
-    """Before the work, not after it. Only an earlier calibration may be replaced."""
-    check_writable_file(path)
-    if path.exists() and path.stat().st_size:
-        try:
-            read_calibration(str(path))
-        except ValueError:
-            raise InputError(
-                f"{path} exists, and is no calibration; choose another --out"
-            ) from None
+def _is_calibration(path: Path) -> bool:
+    try:
+        return bool(read_calibration(str(path)))
+    except ValueError:
+        return False

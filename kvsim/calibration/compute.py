@@ -16,13 +16,14 @@ def measure_gpu(device: torch.device) -> Gpu:
     source = torch.ones(_COPY_BYTES, dtype=torch.uint8, device=device)
     copy_s = steady_s(partial(torch.zeros_like(source).copy_, source), device)
     link = None
-    if device != devices.CPU and (count := torch.cuda.device_count()) > 1:
-        far = torch.zeros_like(source, device=f"cuda:{(device.index + 1) % count}")
+    if device != devices.CPU and (others := [d for d in devices.usable_devices(2) if d != device]):
+        far = torch.zeros_like(source, device=others[0])
         link = _COPY_BYTES / steady_s(partial(far.copy_, source), far.device)
     return Gpu(
         name=devices.device_name(device),
         memory_bytes=devices.memory_bytes(device)[1],
-        flops=_flops(device),
+        flops=(flops := _flops(device)),
+        fp8_speed_up=max(1.0, _fp8_flops(device) / flops),
         memory_bytes_per_s=2 * _COPY_BYTES / copy_s,  # a copy reads and writes
         link_bytes_per_s=link,
     )
@@ -37,3 +38,13 @@ def _flops(device: torch.device) -> float:
         if product_s > 0.05 or size == _LARGEST_PRODUCT:
             return 2 * size**3 / product_s
         size *= 2
+
+
+def _fp8_flops(device: torch.device) -> float:
+    """0 on a device without fp8 products."""
+    if device == devices.CPU or torch.cuda.get_device_capability(device) < (8, 9):
+        return 0.0
+    size, scale = _LARGEST_PRODUCT, torch.ones((), device=device)
+    matrix = torch.randn(size, size, device=device).to(torch.float8_e4m3fn)
+    product = partial(torch._scaled_mm, matrix, matrix.T, scale, scale, out_dtype=torch.bfloat16)
+    return 2 * size**3 / steady_s(product, device, 0.2)

@@ -26,8 +26,6 @@ def run(arguments: Namespace) -> None:
     saving = _saving(arguments)
     with progress_bar("Replaying") as progress:
         result = kvsim.run(arguments.config, *_overrides(arguments), progress=progress, **saving)
-    if arguments.csv:
-        kvsim.load(arguments.out).to_csv()
     with printing():
         if arguments.json:
             print(result.to_json())
@@ -37,11 +35,10 @@ def run(arguments: Namespace) -> None:
 
 def audit(arguments: Namespace) -> int:
     _skip_collection()
-    options = _saving(arguments) | {"config": arguments.config}
+    options = _saving(arguments)
+    places = (arguments.paths, arguments.config, options.pop("out"))
     with progress_bar("Reading") as progress:
-        result = kvsim.audit(arguments.paths, *_overrides(arguments), progress=progress, **options)
-    if arguments.csv:
-        result.to_csv(arguments.out)
+        result = kvsim.audit(*places, *_overrides(arguments), progress=progress, **options)
     with printing():
         if arguments.json:
             _print_json(result.summary)
@@ -87,8 +84,6 @@ def sweep(arguments: Namespace) -> int:
     except KeyboardInterrupt:
         print("Stopped. The same command, without --overwrite, resumes.", file=sys.stderr)
         raise
-    if arguments.csv:
-        tables.to_csv()
     with printing():
         if arguments.json:
             rows = zip(tables.manifest.points, tables.summaries, strict=True)
@@ -136,9 +131,10 @@ def _print_json(data: object) -> None:
 
 
 def _saving(arguments: Namespace) -> dict[str, Any]:
-    if arguments.out is None and getattr(arguments, "csv", False):
+    csv = {"save_csv": True} if getattr(arguments, "csv", False) else {}
+    if csv and arguments.out is None:
         raise InputError("--csv needs --out DIR")
-    return {"out": arguments.out, "overwrite": arguments.overwrite}
+    return {"out": arguments.out, "overwrite": arguments.overwrite, **csv}
 
 
 def _overrides(arguments: Namespace) -> list[dict[str, Any]]:

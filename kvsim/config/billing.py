@@ -4,9 +4,10 @@ import msgspec
 
 from kvsim.config.schema import Config, PriceConfig
 from kvsim.errors import InputError
-from kvsim.logs.call import Options
 from kvsim.pricing.price_list import PriceList
 from kvsim.pricing.rates import Rates
+from kvsim.traces.draft import Naming
+from kvsim.traces.reader import Options
 
 
 def price_list(config: Config) -> PriceList:
@@ -22,10 +23,10 @@ def price_list(config: Config) -> PriceList:
     return PriceList(own, pricing.discount, config.platform.text, model)
 
 
-def log_options(config: Config) -> Options:
-    csv = config.csv
-    columns = {key: name for key, name in msgspec.structs.asdict(csv.columns).items() if name}
-    return Options(config.platform.text, columns, csv.input_includes_cached, csv.day_first)
+def reader_options(config: Config, naming: Naming) -> Options:
+    csv = msgspec.to_builtins(config.csv)
+    csv["columns"] = {key: name for key, name in csv["columns"].items() if name}
+    return Options(naming, config.platform.text, **csv)
 
 
 def _rates(given: PriceConfig) -> Rates:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from kvsim.errors import InputError
-from kvsim.traces.vllm_run import run_file, run_settings
+from kvsim.traces.formats.vllm_run import run_file, run_settings
 
 
 def implied_settings(given: Mapping[str, Any]) -> dict[str, Any]:

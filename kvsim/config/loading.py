@@ -17,7 +17,7 @@ from kvsim.errors import InputError
 from kvsim.schema_errors import explain
 from kvsim.traces.workloads import GENERATED
 
-type Source = str | os.PathLike[str] | Mapping[str, Any] | None
+type Source = str | os.PathLike[str] | Mapping[str, Any] | Config | None
 type Setting = tuple[tuple[str, ...], Any, str]
 """A key's parts, its value, and the start of any message about it.
 
@@ -40,15 +40,19 @@ def load_config(source: Source, *overrides: Mapping[str, Any]) -> Config:
 
 def read_settings(source: Source, *overrides: Mapping[str, Any]) -> list[Setting]:
     """Every setting in order, each checked alone. Those under `sweep` are left as given."""
-    if source is None or isinstance(source, Mapping):
-        settings = checked_settings(source or {})
-    else:
+    if isinstance(source, str | os.PathLike):
         settings = _read_file(os.fspath(source), (), "")
+    elif isinstance(source, Config):
+        settings = checked_settings(as_builtins(source))
+    else:
+        settings = checked_settings({} if source is None else source)
     return settings + [setting for override in overrides for setting in checked_settings(override)]
 
 
 def checked_settings(data: Mapping[str, Any], place: str = "") -> list[Setting]:
     """The settings in a mapping that was given at `place`."""
+    if not isinstance(data, Mapping):
+        raise InputError(f"give settings as a mapping, or first as a YAML path; not {data!r:.60}")
     return _resolve(((keys, value, place) for keys, value, _ in _flatten(data)), ())
 
 
@@ -59,7 +63,7 @@ def build_config(settings: list[Setting]) -> Config:
             [*checked_settings(implied, "as the run or calibration has it, "), *settings]
         )
     config = _convert(merged, Config)
-    config.tiers = complete_tiers(config.tiers, config.page_bytes)
+    config.tiers = complete_tiers(config.tiers, config.page_bytes())
     return config
 
 

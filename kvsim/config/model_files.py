@@ -57,6 +57,13 @@ class _Quantization(Struct):
         return "int4" if bits == 4 or self.load_in_4bit or "4" in (self.quant_algo or "") else "fp8"
 
 
+class _RopeScaling(Struct):
+    rope_type: str | None = None
+    type: str | None = None
+    factor: float = 1.0
+    original_max_position_embeddings: Amount | None = None
+
+
 class _Config(Struct):
     num_hidden_layers: Size
     hidden_size: Size
@@ -85,6 +92,9 @@ class _Config(Struct):
     use_sliding_window: bool = True
     sliding_window_pattern: Amount | str | None = None
     layer_types: list[str] | None = None
+    max_position_embeddings: Amount | None = None
+    rope_scaling: _RopeScaling | None = None
+    rope_parameters: _RopeScaling | None = None
     quantization_config: _Quantization | None = None
 
 
@@ -156,6 +166,7 @@ def _read(path: str, source: str) -> Model:
         latent=latent,
         window_tokens=(config.sliding_window or 0) * bool(window_layers),
         window_layers=window_layers,
+        context_tokens=_context_tokens(config),
     )
 
 
@@ -199,3 +210,11 @@ def _window_layers(config: _Config) -> int:
     if config.layer_types:
         return config.layer_types[:layers].count("sliding_attention")
     return layers - layers // pattern if isinstance(pattern, int) and pattern else layers
+
+
+def _context_tokens(config: _Config) -> int | None:
+    """YaRN is often added to a config without raising its stated length."""
+    stated, rope = config.max_position_embeddings, config.rope_scaling or config.rope_parameters
+    if stated and rope and "yarn" in (rope.rope_type, rope.type):
+        return max(stated, int(rope.factor * (rope.original_max_position_embeddings or stated)))
+    return stated

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from kvsim.config.billing import log_options
+from kvsim.config.billing import reader_options
 from kvsim.config.schema import Config
 from kvsim.config.tiers import tier_specs
 from kvsim.config.values import Duration, LoopName
@@ -21,8 +21,8 @@ from kvsim.sim.eviction import POLICIES
 from kvsim.sim.setup import RouterSpec, Setup
 from kvsim.traces.assemble import Trace, assemble
 from kvsim.traces.draft import Naming, Reading
-from kvsim.traces.files import read_file
 from kvsim.traces.scaling import scale_sessions
+from kvsim.traces.sources import read_requests
 from kvsim.traces.workloads import GENERATED, WORKLOADS, generate
 
 
@@ -60,7 +60,7 @@ def build_setup(config: Config) -> Setup:
         book=rule_book(config),
         tiers=tiers,
         page_tokens=engine.page_tokens,
-        page_bytes=config.page_bytes,
+        page_bytes=config.page_bytes(),
         max_batch_tokens=engine.max_batch_tokens,
         max_sequences=engine.max_sequences,
         step_time=steps if timed else None,
@@ -73,22 +73,18 @@ def build_setup(config: Config) -> Setup:
         write_policy=engine.write_policy.text,
         loads_if_sooner=engine.load.text == "if_sooner",
         overlaps_loads=engine.overlap_loads,
+        offloads_replies=engine.offload_replies,
+        context_tokens=model.context_tokens,
         worker_hourly_usd=None if hourly_usd is None else gpus * hourly_usd,
     )
 
 
 def trace_key(config: Config, book: RuleBook) -> Hashable:
     """Equal for configs whose `load_trace` is the same."""
-    naming = _naming(config, book)
-    seed = config.seed if config.trace.source in WORKLOADS else None
-    return (
-        msgspec.json.encode(
-            [replace(config.trace, rate=1.0, loop=LoopName("open")), log_options(config)],
-            enc_hook=str,
-        ),
-        seed,
-        naming,
-    )
+    trace = replace(config.trace, rate=1.0, loop=LoopName("open"))
+    seed = config.seed if trace.source in WORKLOADS else None
+    options = reader_options(config, _naming(config, book))
+    return msgspec.json.encode([trace, seed, options], enc_hook=str)
 
 
 def load_trace(config: Config, book: RuleBook) -> Trace:
@@ -106,7 +102,7 @@ def load_trace(config: Config, book: RuleBook) -> Trace:
     elif name.replace("-", "_").isidentifier() and not os.path.exists(name):
         raise InputError(f"trace: no file or workload {name!r}; {suggest(name, WORKLOADS)}")
     else:
-        reading = read_file(name, naming, log_options(config))
+        reading = read_requests(name, reader_options(config, naming))
         if changes:
             keys = ", ".join(f"trace.{key.removesuffix('_s')}" for key in changes)
             reading.notes.append(
@@ -167,8 +163,9 @@ def _step_time(config: Config, model: Model) -> tuple[step_time.StepTime, str]:
     kernels = step_time.from_shape(model, gpu, gpus)
     basis = "calibrated hardware rates" if gpu.source == "measured" else "data-sheet hardware rates"
     for times in calibration.model_times if calibration else ():
-        if (times.layer_bytes, times.gpus) == (model.layer_bytes, gpus) and not model.kv_dtype:
-            kernels, basis = times.step_time, f"calibrated step times ({times.source})"
+        if (times.layer_bytes, times.gpus) == (model.layer_bytes, gpus):
+            kernels = step_time.with_kv_dtype(times.step_time, model)
+            basis = f"calibrated step times ({times.source})"
     return step_time.with_all_reduce(kernels, model, gpus, link), basis
 
 

@@ -1,6 +1,6 @@
 """Every setting, with its type and default. `configs/defaults.yaml` explains each one."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field, structs
 
@@ -77,6 +77,8 @@ class EngineConfig(Section):
     load: LoadName = LoadName("always")
     overlap_loads: bool = False
     write_policy: WritePolicyName = WritePolicyName("write_back")
+    offload_replies: bool = True
+    offload_every_copy: bool = False
 
 
 class TierConfig(Section):
@@ -134,6 +136,9 @@ class CsvConfig(Section):
     columns: ColumnsConfig = field(default_factory=ColumnsConfig)
     input_includes_cached: bool | None = None
     day_first: bool | None = None
+    decimal_comma: bool | None = None
+    time_unit: Literal["s", "ms", "us", "ns"] | None = None
+    ignore: list[str] = []
 
 
 class TargetsConfig(Section):
@@ -172,6 +177,7 @@ class Config(Section):
         kv_dtype = None if self.kv_dtype.text == "auto" else self.kv_dtype.text
         return structs.replace(self.model.model, kv_dtype=kv_dtype)
 
-    @property
-    def page_bytes(self) -> int:
-        return self.engine.page_tokens * self.served_model.kv_bytes_per_token(self.gpus_per_worker)
+    def page_bytes(self, in_vram: bool = False) -> int:
+        """Where GPUs hold equal copies of KV, a lower tier needs only one."""
+        gpus = self.gpus_per_worker if in_vram or self.engine.offload_every_copy else 1
+        return self.engine.page_tokens * self.served_model.kv_bytes_per_token(gpus)

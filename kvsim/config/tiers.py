@@ -59,13 +59,14 @@ def tier_specs(config: Config, free_vram_bytes: float) -> list[TierSpec]:
             continue
         assert tier.capacity and tier.ttl and tier.latency and tier.shared_by
         assert tier.write_bandwidth and tier.spill_watermark is not None
+        page_bytes = config.page_bytes(in_vram=name == "vram")
         if not tier.capacity.auto:
-            pages = tier.capacity.pages(config.engine.page_tokens, config.page_bytes)
+            pages = tier.capacity.pages(config.engine.page_tokens, page_bytes)
         elif name == "vram":
-            pages = int(free_vram_bytes / config.page_bytes)
+            pages = int(free_vram_bytes / page_bytes)
         else:
             raise InputError(f"tiers.{name}.capacity: only vram can be auto; write a size")
-        if 2**63 <= pages * config.page_bytes * config.workers < inf:
+        if 2**63 <= pages * page_bytes * config.workers < inf:
             raise InputError(f"tiers.{name}.capacity: too large to add up; write unlimited")
         specs.append(
             TierSpec(
@@ -77,6 +78,7 @@ def tier_specs(config: Config, free_vram_bytes: float) -> list[TierSpec]:
                 latency_s=tier.latency.seconds,
                 shared_by=min(tier.shared_by, config.workers),
                 spill_watermark=tier.spill_watermark,
+                page_bytes=page_bytes,
                 in_memory=name in _HOST_NAMES,
                 path=tier.path,
                 usd_per_gb_month=tier.usd_per_gb_month or 0.0,

@@ -8,11 +8,11 @@ from typing import Any
 from kvsim import presets, units
 from kvsim.config.calibration import Calibration, read_calibration
 from kvsim.config.model_files import find_model
-from kvsim.config.plugins import load_class, read_code
 from kvsim.errors import suggest
 from kvsim.models import KV_BYTES, Gpu
 from kvsim.sim.eviction import POLICIES
 from kvsim.sim.routers import ROUTERS
+lazy from kvsim.config.plugins import load_class, read_code, read_modules
 
 
 class Value:
@@ -126,10 +126,12 @@ class Plugin(Name):
 
     def __init__(self, given: Any) -> None:
         self.code: str | None = None
+        self.modules: dict[str, bytes] = {}
         if ":" not in str(given):
             super().__init__(given)
             return
         self.text, self.code = str(given), read_code(str(given))
+        self.modules = read_modules(self.text, self.code)
         self.own_class()
 
     def own_class(self) -> Any:

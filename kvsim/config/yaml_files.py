@@ -1,7 +1,7 @@
 """Reads YAML, and places any error in it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, repeat
 from typing import Any
 
@@ -39,6 +39,7 @@ def parse_yaml(text: str, place: Callable[[int], str]) -> Any:
         if (root := yaml.compose(text)) is None:
             return None
         if _is_small(root):
+            _drop_empty(root)
             return yaml.constructor.construct_document(root)
     except RecursionError:
         pass
@@ -62,7 +63,17 @@ def _is_small(root: Any) -> bool:
         characters += len(node.value)
         if characters > _MOST_CHARACTERS or depth > _DEEPEST:
             return False
-        if node.id != "scalar":
-            children = chain(*node.value) if node.id == "mapping" else node.value
-            stack += zip(children, repeat(depth + 1))
+        stack += zip(_children(node), repeat(depth + 1))
     return True
+
+
+def _drop_empty(node: Any) -> None:
+    """A key with nothing after it changes nothing. Only a written `null` removes a tier."""
+    if node.id == "mapping":
+        node.value = [(k, v) for k, v in node.value if v.value or not v.tag.endswith(":null")]
+    for child in _children(node):
+        _drop_empty(child)
+
+
+def _children(node: Any) -> Iterable[Any]:
+    return chain(*node.value) if node.id == "mapping" else () if node.id == "scalar" else node.value

@@ -54,8 +54,7 @@ class ModelKV:
         elapsed_s = perf_counter() - start_s
         if missing:
             parts = pool.layout.parts(kv_of(cache), len(ids))
-            with shelf.adding(missing) as slots:
-                pool.scatter(parts, [index for _, index in missing], slots)
+            pool.scatter(parts, [index for _, index in missing], slots := shelf.add(missing))
             for page, slot in zip(missing, slots, strict=True):
                 self._digests.setdefault(page, set()).add(self._digest(slot))
         return elapsed_s

@@ -40,8 +40,8 @@ def replay_live(
 ) -> tuple[Replay, dict[str, Any]]:
     """The finished replay, and what was measured."""
     _check_set_up(setup, spec)
-    names = spec.devices or [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    gpus = [devices.choose_device(name) for name in names or ["cpu"]][: setup.workers]
+    gpus = list(map(devices.choose_device, spec.devices))[: setup.workers]
+    gpus = gpus or devices.usable_devices(setup.workers)
     rooms = rehearse(setup, requests, gpus)
     for room in rooms:
         if isinstance(room.place, Path):
@@ -74,7 +74,9 @@ def _check_set_up(setup: Setup, spec: LiveSpec) -> None:
                 f"({lower.name}); remove one, or call a tier in memory `host`"
             )
     model = spec.model
-    if spec.runs_model and setup.page_bytes > setup.page_tokens * model.kv_bytes_per_token(1):
+    if spec.runs_model and setup.tiers[0].page_bytes > setup.page_tokens * model.kv_bytes_per_token(
+        1
+    ):
         raise InputError("gpus_per_worker: the real model runs on one device; set this to 1")
     if spec.runs_model and model.kv_dtype not in (None, model.dtype):
         raise InputError(f"kv_dtype: {model.name} computes KV in {model.dtype}; leave this out")

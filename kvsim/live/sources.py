@@ -40,8 +40,7 @@ class Noise:
 
     def write(self, shelf: Shelf, path: Path, depth: int, lease: Lease | None) -> None:
         pages = shelf.missing(path, depth)
-        with shelf.adding(pages) as slots:
-            self.fill(pages, slots)
+        self.fill(pages, shelf.add(pages))
 
     def fill(self, pages: Sequence[Page], slots: Sequence[int]) -> None:
         for page, slot in zip(pages, slots, strict=True):

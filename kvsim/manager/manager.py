@@ -5,6 +5,7 @@ from math import inf
 
 from kvsim.cache.hierarchy import Cache
 from kvsim.cache.moves import Read
+from kvsim.cache.spill import SpillingTier
 from kvsim.manager.causes import History
 from kvsim.manager.lease import Lease
 from kvsim.prefix.tree import Path, clip
@@ -29,6 +30,7 @@ class Manager:
         # Told of each prefix (path, depth) that a request's own pages complete in VRAM.
         self.on_write: Callable[[Lease, Path, int], None] | None = None
         self.on_admit: Callable[[Lease], None] | None = None
+        self.offloads_replies = True
         self._vram = cache.vram
         self._depth = cache.depth if cache.lower else cache.vram.depth
         self._book = book
@@ -147,7 +149,11 @@ class Manager:
             if parameters.mechanism == "entries":
                 self._write_entries(lease, marks, now_s)
             self._store(lease, marks, end)
-            self._history.record_reply(lease, marks[0])
+            vram, order, ttl_s = self._vram, lease.stamp[0], marks[0][1]
+            if not self.offloads_replies and isinstance(vram, SpillingTier):
+                vram.limits.setdefault(order, min(vram.usual_limit, request.stored_tokens))
+                ttl_s = min(ttl_s, vram.ttl_s)
+            self._history.record_reply(lease, (end, ttl_s))
 
     def _write_entries(self, lease: Lease, marks: Sequence[Mark], now_s: float) -> None:
         if not marks:

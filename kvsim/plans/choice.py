@@ -88,7 +88,7 @@ def choose(
     )
     found, binds = searcher.cheapest(setup.workers, tiers, ttls)
     max_rate = None
-    if targets.ttft_p99 and (rate := searcher.highest_rate({}, setup.rate)):
+    if targets.ttft_p99 and (rate := searcher.highest_rate(setup.rate, setup.warmup_s)):
         span_s = trace.requests.arrivals_s[-1] / rate
         max_rate = {
             "trace.rate": rate,

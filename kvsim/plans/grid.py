@@ -6,6 +6,7 @@ from typing import Any
 from kvsim.errors import InputError
 from kvsim.plans.clairvoyant import clairvoyant_tokens
 from kvsim.plans.curves import Curves, one_pass
+from kvsim.results.notes import past_context
 from kvsim.sim.routers import BLIND_ROUTERS, blind_routes
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
@@ -48,7 +49,7 @@ def curve_findings(
     by_capacity = [
         {
             "capacity_tokens": size,
-            "capacity_bytes": pages * setup.page_bytes,
+            "capacity_bytes": pages * setup.tiers[-1].page_bytes,
             "hit_rate": read / total,
             "clairvoyant_hit_rate": bounds[pages] / total if pages in bounds else None,
             "tested": pages < curves.most_pages,
@@ -60,7 +61,7 @@ def curve_findings(
         for ttl_s, read in zip(TTLS_S, curves.by_ttl, strict=True)
     ]
     ceiling = curves.ceiling_tokens / total
-    notes = [*trace.notes]
+    notes = [*trace.notes, *past_context(trace, setup)]
     if setup.router.name not in BLIND_ROUTERS and setup.workers > 1:
         notes.append(
             f"The curves assume sticky routing, since {setup.router.name} depends on the load."

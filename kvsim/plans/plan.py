@@ -4,12 +4,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from kvsim.config.loading import Source, as_builtins, build_config, read_settings
+from kvsim.config.loading import Setting, Source, as_builtins, build_config, read_settings
 from kvsim.config.resolve import build_setup, load_trace
+from kvsim.config.schema import Config
 from kvsim.plans.choice import choose
 from kvsim.plans.grid import curve_findings, measure
 from kvsim.plans.result import Plan
-from kvsim.results.documents import check_out
+from kvsim.results.documents import document_folder
 from kvsim.runner import collector_paused
 from kvsim.sim.replay import Progress
 from kvsim.version import __version__
@@ -27,10 +28,16 @@ def plan(
 
     Settings are given as to `kvsim.run`. `out` is a folder to save the plan in.
     """
-    if out is not None:
-        check_out(out, overwrite)
     given = read_settings(config, *overrides, settings, {"tensors": "none"})
     checked = build_config(given)
+    with document_folder(out, overwrite, [checked.trace.source]) as output:
+        result = _plan(given, checked, progress)
+        if output:
+            result.save(output)
+    return result
+
+
+def _plan(given: list[Setting], checked: Config, progress: Progress | None) -> Plan:
     setup = build_setup(checked)
     with collector_paused():
         trace = load_trace(checked, setup.book)
@@ -45,7 +52,4 @@ def plan(
         if "trials" in summary
         else "not simulated",
     }
-    result = Plan(summary | {"config": as_builtins(checked), "kvsim_version": __version__})
-    if out is not None:
-        result.save(out)
-    return result
+    return Plan(summary | {"config": as_builtins(checked), "kvsim_version": __version__})

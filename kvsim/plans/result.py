@@ -4,8 +4,9 @@ from html import escape
 from typing import Any
 
 from kvsim.results.display import Rows, format_metric, table_html
-from kvsim.results.documents import Folder, load_document, save_document
+from kvsim.results.documents import load_document, save_document
 from kvsim.units import format_bytes, format_count, format_seconds, format_usd
+lazy from kvsim.output import Place
 
 SUMMARY_NAME = "plan.json"
 
@@ -23,8 +24,8 @@ class Plan:
         texts = (f"<p>{escape(text)}</p>" for text in (*self.findings(), *self.notes()))
         return "".join([*texts, table_html(self.choice_rows())])
 
-    def save(self, folder: Folder) -> None:
-        save_document(folder, SUMMARY_NAME, self.summary)
+    def save(self, folder: Place) -> None:
+        save_document(folder, SUMMARY_NAME, self.summary, {})
 
     def findings(self) -> list[str]:
         summary, found = self.summary, []
@@ -103,7 +104,7 @@ class Plan:
         ]
 
 
-def load_plan(folder: Folder) -> Plan:
+def load_plan(folder: Place) -> Plan:
     return Plan(load_document(folder, SUMMARY_NAME))
 
 

@@ -89,9 +89,8 @@ class Searcher:
         too_few = 0
         while not self._fast_enough(trial := roomiest(workers)):
             too_few, workers = workers, 2 * workers
-            stuck = not trial.overloaded and (roomiest(workers).ttft_p99_s or 0) > 0.95 * (
-                trial.ttft_p99_s or 0
-            )
+            stuck = (roomiest(workers).ttft_p99_s or 0) > 0.95 * (trial.ttft_p99_s or 0)
+            stuck = stuck and not trial.overloaded
             if workers > _MOST_WORKERS or (stuck and not self._fast_enough(roomiest(workers))):
                 return [], self._latency_binds(roomiest(workers))
         counts = range(too_few + 1, workers)
@@ -126,11 +125,15 @@ class Searcher:
             found[0] = self._first_to_meet([*(best | ttl for ttl in shorter), best])
         return found, None
 
-    def highest_rate(self, changes: dict[str, Any], rate: float) -> float | None:
+    def highest_rate(self, rate: float, warmup_s: float) -> float | None:
         """The most that the trace can be sped up within the latency target, to about 3%."""
+        # Every trial leaves out the same requests.
+        arrivals_s = self._trace.requests.arrivals_s
+        first_s = arrivals_s[bisect_left(arrivals_s, warmup_s, key=lambda time_s: time_s / rate)]
         low, high = 0.0, inf
         while high > 1.03 * low and 1 / 64 <= rate <= 4096:
-            trial = self.trial(changes | {"trace.rate": rate})
+            warmup = {"warmup": f"{first_s / rate!r}s"} if first_s else {}
+            trial = self.trial({"trace.rate": rate} | warmup)
             low, high = (rate, high) if self._fast_enough(trial) else (low, rate)
             rate = round(2 * low if high == inf else (low * high) ** 0.5 or high / 2, 4)
         return low or None
@@ -144,6 +147,11 @@ class Searcher:
         return self.trial(choices[index])
 
     def _latency_binds(self, trial: Trial) -> str:
+        if trial.overloaded:
+            return (
+                f"Load binds: even {trial.settings['workers']:,} workers are overloaded, since "
+                "routing or a shared tier holds requests up. Try another router, or faster tiers."
+            )
         return (
             f"Time to first token binds: its p99 is {format_seconds(trial.ttft_p99_s or 0)} with "
             f"{trial.settings['workers']} workers, since the longest prompts take that long by "

@@ -1,6 +1,5 @@
 """A model's rates on a date: the user's own, or else those of the genai-prices package."""
 
-from bisect import bisect_left
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import cache
@@ -21,9 +20,6 @@ class Tariff(Struct, frozen=True):
 
     rates: tuple[Rates, ...]
     starts: tuple[int, ...] = ()
-
-    def for_prompt(self, tokens: int) -> Rates:
-        return self.rates[bisect_left(self.starts, tokens)]
 
 
 class PriceList:

@@ -7,6 +7,7 @@ from typing import Any
 
 from kvsim.manager.causes import CAUSES
 from kvsim.results.display import cost_line, format_metric, format_share, hardware_line
+from kvsim.results.notes import OVERLOADED
 from kvsim.results.tables import Tables
 from kvsim.units import format_seconds
 
@@ -41,7 +42,11 @@ def run_findings(summary: dict[str, Any]) -> list[str]:
             f"Half of the requests had their first token within {format_seconds(ttft['p50'])}, "
             f"and 99% within {format_seconds(ttft['p99'])}."
         )
-    return [*found, f"{hardware_line(summary)} {cost_line(summary)}"]
+    return [
+        *summary["notes"][: summary["overloaded"]],
+        *found,
+        f"{hardware_line(summary)} {cost_line(summary)}",
+    ]
 
 
 def real_axes(tables: Tables) -> list[str]:
@@ -73,12 +78,33 @@ def name_set_up(axes: Sequence[str], values: Sequence[Any]) -> str:
 
 
 def sweep_findings(tables: Tables) -> list[str]:
-    axes, rates = real_axes(tables), means(tables, "hit_rate")
+    """No overloaded set-up is named as a choice."""
+    rates, kept = means(tables, "hit_rate"), keeping_up(tables)
     if not rates:
         return ["No point has a result."]
+    if not kept:
+        return [f"{OVERLOADED} at every set-up, so none is a choice. Add workers or faster GPUs."]
+    if len(kept) < len(rates):
+        lead = f"{OVERLOADED} at {len(rates) - len(kept):,} of {len(rates):,} set-ups"
+        first, *rest = _comparison(tables, kept)
+        return [f"{lead}. Of the others: {first}", *rest]
+    return _comparison(tables, kept)
+
+
+def keeping_up(tables: Tables) -> list[tuple[Any, ...]]:
+    """The set-ups that are overloaded with no seed."""
+    return [set_up for set_up, share in means(tables, "overloaded").items() if not share]
+
+
+def _comparison(tables: Tables, set_ups: list[tuple[Any, ...]]) -> list[str]:
+    axes = real_axes(tables)
+    rates, times = (
+        {set_up: values[set_up] for set_up in set_ups if set_up in values}
+        for values in (means(tables, "hit_rate"), means(tables, "ttft_p99_s"))
+    )
     low, high = min(rates.values()), max(rates.values())
     if len(rates) == 1:
-        return [f"The mean hit rate is {high:.1%}."]
+        return [f"{name_set_up(axes, set_ups[0]) or 'It'} gives a mean hit rate of {high:.1%}."]
     if high - low < _CLOSE_HIT_RATE:
         found = [f"Every set-up has about the same hit rate, {low:.1%} to {high:.1%}."]
     else:
@@ -91,7 +117,7 @@ def sweep_findings(tables: Tables) -> list[str]:
         if len(axes) > 1:
             axis, effect = by_effect(tables, "hit_rate")[0]
             found.append(f"{axis} matters most: {100 * effect:.1f} points on average.")
-    if times := means(tables, "ttft_p99_s"):
+    if times:
         best = min(times, key=times.__getitem__)
         fastest, slowest = (format_metric("_s", s) for s in (times[best], max(times.values())))
         found.append(
@@ -109,12 +135,9 @@ def sweep_notes(tables: Tables) -> list[str]:
     if waiting := errors.count("not run yet"):
         notes.append(f"{waiting:,} points have not run yet; the sweep's command resumes it.")
     done = [summary for summary in tables.summaries if "error" not in summary]
-    if overloaded := sum(summary["overloaded"] for summary in done):
-        notes.append(
-            f"Overloaded at {overloaded:,} of {len(done):,} points: their queues only grow, so "
-            "their latency depends on the trace's length."
-        )
-    counts = Counter(n for summary in done for n in summary["notes"] if "Overloaded" not in n)
+    counts = Counter(
+        n for summary in done for n in summary["notes"] if not n.startswith(OVERLOADED)
+    )
     for note, count in counts.most_common(6):
         notes.append(
             note if count == len(done) else f"At {count:,} of {len(done):,} points: {note}"

@@ -45,7 +45,8 @@ def print_calibration(calibration: Calibration, path: str) -> None:
     verb = "Measured on" if gpu.source == "measured" else "Assumed for"
     lines = [
         f"{verb} {gpu.name}, with {format_bytes(gpu.memory_bytes)} of memory",
-        f"  Compute: {gpu.flops / 1e12:.3g} TFLOP/s in bf16",
+        f"  Compute: {gpu.flops / 1e12:.3g} TFLOP/s in bf16"
+        + f", {gpu.flops * gpu.fp8_speed_up / 1e12:,.0f} in fp8" * (gpu.fp8_speed_up > 1),
         f"  Memory: {_rate(gpu.memory_bytes_per_s)}",
     ]
     if gpu.link_bytes_per_s:

@@ -17,7 +17,9 @@ def results_page(tables: Tables) -> Page:
     done = [number for number, summary in enumerate(tables.summaries) if "error" not in summary]
     if not done:
         raise InputError(f"{tables.folder.path} has no result yet: {tables.summaries[0]['error']}")
-    number = max(done, key=lambda n: tables.summaries[n]["hit_rate"])
+    number = max(
+        done, key=lambda n: (not tables.columns["overloaded"][n], tables.columns["hit_rate"][n])
+    )
     run, point = tables.point(number), tables.manifest.points[number]
     summary, subject = run.summary, display.subject_line(run.summary)
     footer = (
@@ -27,9 +29,19 @@ def results_page(tables: Tables) -> Page:
     if not tables.axes:
         sections = list(_run_sections(run))
         return Page(
-            subject, run_findings(summary), summary["notes"], sections, point.config, footer
+            subject,
+            run_findings(summary),
+            summary["notes"][summary["overloaded"] :],
+            sections,
+            point.config,
+            footer,
         )
-    detail = Section(f"Point {number}, which has the highest hit rate", subject)
+    detail = Section(
+        f"Point {number}, which has the highest hit rate of those that keep up"
+        if not summary["overloaded"]
+        else f"Point {number}, which is overloaded",
+        subject,
+    )
     sections = [*_sweep_sections(tables), detail, *_run_sections(run)]
     traces = dict.fromkeys(display.trace_line(tables.summaries[n])[0] for n in done)
     subject = (

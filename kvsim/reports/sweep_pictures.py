@@ -13,7 +13,7 @@ from matplotlib.colors import LogNorm, Normalize
 
 from kvsim.errors import InputError, suggest
 from kvsim.reports.canvas import COLOURS, MARKERS, Picture, drawing, label_ticks, legend, short
-from kvsim.reports.findings import by_effect, name_set_up, real_axes
+from kvsim.reports.findings import by_effect, keeping_up, name_set_up, real_axes
 from kvsim.results.display import format_metric
 from kvsim.results.tables import Tables, load
 from kvsim.units import split_quantities
@@ -132,7 +132,10 @@ def _select(
         raise InputError(
             f"nothing to draw: no axis is left to vary, or no such point has a {metric}"
         )
-    best = table.loc[table["mean"].idxmax() if "hit_rate" in metric else table["mean"].idxmin()]
+    kept = set(keeping_up(tables))
+    choices = table[[tuple(row) in kept for row in table[axes].to_numpy(object)]]
+    values = (choices if choices["mean"].notna().any() else table)["mean"]
+    best = table.loc[values.idxmax() if "hit_rate" in metric else values.idxmin()]
     for axis in free:
         if axis not in (x, by):
             table, held[axis] = table[table[axis] == best[axis]], best[axis]

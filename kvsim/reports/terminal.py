@@ -14,6 +14,7 @@ def print_summary(summary: dict[str, Any]) -> None:
 
 
 def _parts(summary: dict[str, Any]) -> Iterator[Part]:
+    yield from warnings(summary["notes"][: summary["overloaded"]])
     name, size = display.trace_line(summary)
     yield Styled(name, BOLD, f": {size}")
     if left_out := summary["warmup_requests"]:
@@ -34,5 +35,5 @@ def _parts(summary: dict[str, Any]) -> Iterator[Part]:
     yield ""
     yield display.hardware_line(summary)
     yield display.cost_line(summary)
-    yield from warnings(summary["notes"])
+    yield from warnings(summary["notes"][summary["overloaded"] :])
     yield Styled(display.basis_line(summary), DIM)

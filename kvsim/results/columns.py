@@ -92,7 +92,7 @@ def step_columns(records: Records, samples: Sequence[Sample], setup: Setup) -> C
         "cache_read_tokens": list(map(sum, zip(*reads, strict=True))),
         **{f"read_{t.name}_tokens": read for t, read in zip(setup.tiers, reads, strict=True)},
         **{
-            f"used_{tier.name}_bytes": [used[level] * setup.page_bytes for _, used in samples]
+            f"used_{tier.name}_bytes": [used[level] * tier.page_bytes for _, used in samples]
             for level, tier in enumerate(setup.tiers)
         },
     }

@@ -1,8 +1,10 @@
 """What a replay's usage would cost at an API's prices."""
 
-from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import product, repeat
 from typing import Any
 
+from kvsim.pricing.bill import Bill, Terms, rows_by
 from kvsim.pricing.price_list import PriceList, Tariff
 from kvsim.pricing.rates import Rates, Usage
 from kvsim.request import NO_TTL, SHORT_TTL_S
@@ -19,32 +21,29 @@ def cost(
 ) -> tuple[dict[str, Any], str]:
     """Dollars from row `first` on, and what they rest on."""
     requests = records.requests
-    models = requests.values("model")
-    tariffs = {model: prices.tariff(model, None) for model in models}
-    assumed = None in models and not tariffs[None] and not prices.default_model
-    if assumed:
-        tariffs[None] = Tariff((_ASSUMED.scaled(1 - prices.discount),))
-    rows: dict[Rates, list[int] | range] = defaultdict(list)
-    if len(tariffs) == 1 and (only := next(iter(tariffs.values()))) and not only.starts:
-        rows[only.rates[0]] = range(first, len(requests))
-    else:
-        for row, model in enumerate(requests.column("model")[first:], first):
-            if tariff := tariffs[model]:
-                rows[tariff.for_prompt(requests.prompt_tokens[row])].append(row)  # type: ignore[union-attr]
-    usages = {rates: _usage(records, some, setup) for rates, some in rows.items()}
-    unpriced = sorted(
-        {m or prices.default_model or "" for m, tariff in tariffs.items() if not tariff}
-    )
+    terms = list(product(requests.values("model"), [None], requests.values("service")))
+    rows: Mapping[Terms, Sequence[int]] = {terms[0]: range(first, len(requests))}
+    if terms[1:]:
+        models, services = (requests.column(name)[first:] for name in ("model", "service"))
+        rows = rows_by(zip(models, repeat(None), services), first)
+    assumed = None in requests.values("model") and not prices.default_model
+    assumed = assumed and not prices.tariff(None, None)
+
+    def tariff(model: str | None, day: int | None, service: str | None) -> Tariff | None:
+        if assumed and model is None:
+            return Tariff((_ASSUMED.scaled(1 - prices.discount),))
+        return prices.tariff(model, day, service)
+
+    bill = Bill(rows, requests.prompt_tokens, tariff)
+    usages = [(rates, _usage(records, some, setup)) for rates, some in bill.groups]
     return {
-        "cost_usd": sum(rates.cost(usage) for rates, usage in usages.items()) if rows else None,
-        "uncached_cost_usd": sum(r.cost(usage.uncached()) for r, usage in usages.items())
-        if rows
-        else None,
-        "unpriced_models": unpriced,
+        "cost_usd": sum(r.cost(usage) for r, usage in usages) if usages else None,
+        "uncached_cost_usd": sum(r.cost(u.uncached()) for r, u in usages) if usages else None,
+        "unpriced_models": sorted({m or prices.default_model or "" for m in bill.unpriced_models}),
     }, _ASSUMED_BASIS if assumed else prices.basis
 
 
-def _usage(records: Records, rows: list[int] | range, setup: Setup) -> Usage:
+def _usage(records: Records, rows: Sequence[int], setup: Setup) -> Usage:
     """A write without a TTL of its own is billed by how long its tiers keep it."""
 
     def total(column: Any) -> int:

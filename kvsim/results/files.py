@@ -1,9 +1,7 @@
-"""Columns as Parquet and CSV, and files that are either whole or absent."""
+"""Columns as Parquet and CSV."""
 
-import os
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 
@@ -49,29 +47,9 @@ def read_parquet(path: Path) -> pa.Table:
         raise InputError(f"{path} cannot be read; delete it, and run its command again") from None
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A path to write to, which takes the place of `path` once it is complete."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield partial
-        os.replace(partial, path)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; free some space, or choose another") from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
-
-
-def write_bytes(path: Path, data: bytes) -> None:
-    with replacing(path) as partial:
-        partial.write_bytes(data)
-
-
-def write_csv(path: Path, frames: Iterable[pd.DataFrame]) -> None:
+def write_csv(frames: Iterable[pd.DataFrame], path: Path) -> None:
     """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
-    with replacing(path) as partial, partial.open("w", encoding="utf-8-sig", newline="") as file:
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
         for number, frame in enumerate(frames):
             frame = frame.rename(columns=_inert)
             for name in frame.select_dtypes(exclude=["number", "bool"]):

@@ -2,17 +2,18 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 
 from kvsim.errors import InputError
+from kvsim.output import PAGE, SUMMARIES, Output, Place, as_path, writing
 from kvsim.results.documents import MOST_MB
-from kvsim.results.files import to_parquet, write_bytes
+from kvsim.results.files import to_parquet
 from kvsim.results.identity import Point, code_hash
 from kvsim.results.points import point_columns
-from kvsim.results.writable import check_writable
 from kvsim.schema_errors import read_json, read_versioned_json
 from kvsim.version import __version__
 
@@ -20,15 +21,8 @@ FORMAT_VERSION = 1
 TABLES = ("requests", "steps")
 
 _MANIFEST = "kvsim.json"
-_EXPORTS = (
-    "points.parquet",
-    "points.csv",
-    "requests.csv",
-    "steps.csv",
-    "report.html",
-    "audit.json",
-    "plan.json",
-)
+CSV_NAMES = [f"{name}.csv" for name in ("points", *TABLES)]
+_POINTS = "points.parquet"
 
 
 class Manifest(msgspec.Struct):
@@ -54,7 +48,7 @@ class ResultFolder:
     """A point's summary is written last, so a point that has one is complete."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser()
+        self.path = as_path(path)
 
     def manifest(self) -> Manifest:
         path = str(self.path / _MANIFEST)
@@ -66,50 +60,9 @@ class ResultFolder:
         except ValueError as error:
             raise InputError(str(error)) from None
 
-    def check(self, new: Manifest) -> None:
-        """Refuse to go on if that would lose a result, or someone else's file."""
-        way_out = "Choose another --out, or add --overwrite to replace them"
-        if not (self.path / _MANIFEST).exists():
-            if taken := [name for name in _EXPORTS if (self.path / name).exists()]:
-                raise InputError(f"{self.path} has files named {', '.join(taken)}. {way_out}")
-            return
-        old, keys = self.manifest(), {point.key for point in new.points}
-        for point in old.points:
-            if point.key not in keys and self.is_done(point):
-                change = _change(point, old, new)
-                raise InputError(f"{self.path} holds results from {change}. {way_out}")
-
-    def begin(self, new: Manifest, overwrite: bool) -> None:
-        """Keep the points that `new` has too, or none if told to `overwrite`."""
-        check_writable(self.path)
-        if not overwrite:
-            self.check(new)
-        kept = set() if overwrite else {point.key for point in new.points}
-        try:
-            for path in self.path.glob(f"points/{'[0-9a-f]' * 16}.json"):
-                if path.stem not in kept:
-                    for file in (path, *(path.with_suffix(f".{name}.parquet") for name in TABLES)):
-                        file.unlink(missing_ok=True)
-            if overwrite or not all(map(self.is_done, new.points)):
-                for name in _EXPORTS:
-                    (self.path / name).unlink(missing_ok=True)
-        except OSError as error:
-            raise InputError(f"{self.path}: {error.strerror}; choose another --out") from None
-        write_bytes(self.path / _MANIFEST, msgspec.json.format(msgspec.json.encode(new)))
-
-    def save(self, point: Point, outcome: Outcome) -> None:
-        for name, data in outcome.tables.items():
-            write_bytes(self.table_path(point, name), data)
-        write_bytes(self._summary_path(point), msgspec.json.encode(outcome.summary))
-
-    def finish(self, manifest: Manifest) -> None:
-        summaries = [self.summary(point) for point in manifest.points]
-        columns = point_columns(manifest.points, summaries, FORMAT_VERSION)
-        write_bytes(self.path / "points.parquet", to_parquet([columns]))
-
     def summary(self, point: Point) -> dict[str, Any]:
         try:
-            return read_json(str(self._summary_path(point)), dict, "")
+            return read_json(str(self.path / _file_names(point)[0]), dict, "")
         except ValueError:
             return {"error": "not run yet"}
 
@@ -118,10 +71,62 @@ class ResultFolder:
         return whole and "error" not in self.summary(point)
 
     def table_path(self, point: Point, name: str) -> Path:
-        return self._summary_path(point).with_suffix(f".{name}.parquet")
+        return self.path / _file_names(point)[1 + TABLES.index(name)]
 
-    def _summary_path(self, point: Point) -> Path:
-        return self.path / "points" / f"{point.key}.json"
+
+class ResultWriter(ResultFolder):
+    """Fills a folder with the points of `new`. It refuses at once if that would lose a result."""
+
+    def __init__(self, output: Output, new: Manifest, overwrite: bool) -> None:
+        super().__init__(output)
+        output.protect({point.config["trace"]["source"] for point in new.points})
+        self._output, self._new, self._overwrite = output, new, overwrite
+        if not overwrite:
+            self._check()
+        for point in new.points:
+            output.claim(_file_names(point) if overwrite or not self.is_done(point) else ())
+
+    def begin(self) -> None:
+        """Keep the points that are saved already, or none if told to overwrite."""
+        points = self._new.points
+        kept = {name for point in points for name in _file_names(point) if not self._overwrite}
+        if kept and all(map(self.is_done, points)):
+            kept |= {_POINTS, PAGE, *CSV_NAMES}
+        self._output.remove_all_but(kept)
+        self._output.write(_MANIFEST, msgspec.json.format(msgspec.json.encode(self._new)))
+
+    def save(self, point: Point, outcome: Outcome) -> None:
+        summary_name, *table_names = _file_names(point)
+        for name, data in zip(table_names, outcome.tables.values(), strict=False):
+            self._output.write(name, data)
+        self._output.write(summary_name, msgspec.json.encode(outcome.summary))
+
+    def finish(self) -> None:
+        points = self._new.points
+        columns = point_columns(points, list(map(self.summary, points)), FORMAT_VERSION)
+        self._output.write(_POINTS, to_parquet([columns]))
+
+    def _check(self) -> None:
+        way_out = "Choose another --out, or add --overwrite to replace them"
+        if not (self.path / _MANIFEST).exists():
+            if self._output.holds_results():
+                raise InputError(f"{self.path} holds results of another command. {way_out}")
+            return
+        old, keys = self.manifest(), {point.key for point in self._new.points}
+        for point in old.points:
+            if point.key not in keys and self.is_done(point):
+                change = _change(point, old, self._new)
+                raise InputError(f"{self.path} holds results from {change}. {way_out}")
+
+
+def results_folder(folder: Place, save_csv: bool) -> AbstractContextManager[Output]:
+    """Around the work whose results go there."""
+    return writing(folder, [*SUMMARIES, _POINTS, *CSV_NAMES * save_csv])
+
+
+def _file_names(point: Point) -> list[str]:
+    """Its summary, and then its tables."""
+    return [f"points/{point.key}.{end}" for end in ("json", *(f"{t}.parquet" for t in TABLES))]
 
 
 def _change(lost: Point, old: Manifest, new: Manifest) -> str:
@@ -130,7 +135,8 @@ def _change(lost: Point, old: Manifest, new: Manifest) -> str:
     if lost.trace_hash not in {point.trace_hash for point in new.points}:
         return f"another trace, or from {lost.config['trace']['source']} before it changed"
     changes = min((_differences(lost.config, p.config) for p in new.points), key=len)
-    return f"another config ({', '.join(changes[:3]) or 'a file that it names has changed'})"
+    named = "a plug-in or another file that it names has changed"
+    return f"another config ({', '.join(changes[:3]) or named})"
 
 
 def _differences(old: Any, new: Any, key: str = "") -> list[str]:

@@ -1,9 +1,11 @@
 """What makes two runs the same: the config, the trace's bytes, and kvsim's code."""
 
+import marshal
 import os
 from functools import cache
 from hashlib import file_digest, sha256
 from pathlib import Path
+from types import FunctionType
 from typing import Annotated, Any
 
 import msgspec
@@ -12,7 +14,7 @@ from kvsim.config.loading import as_builtins
 from kvsim.config.schema import Config
 from kvsim.config.values import Plugin
 from kvsim.errors import InputError
-from kvsim.logs.files import list_files
+from kvsim.traces.files import list_files
 from kvsim.traces.workloads import GENERATED
 
 type Label = str | int | float | None
@@ -43,7 +45,7 @@ def trace_hash(config: Config) -> str:
         return sha256(msgspec.json.encode([config.trace, config.seed], enc_hook=str)).hexdigest()
     path = os.path.expanduser(config.trace.source)
     if os.path.isdir(path):
-        digests = [_file_hash(name) for name, _ in list_files([path])]
+        digests = [_file_hash(name) for name in list_files([path]).files]
         return sha256("".join(digests).encode()).hexdigest()
     return _file_hash(path)
 
@@ -70,5 +72,10 @@ def identify(config: Config, labels: dict[str, Label], trace_hash: str) -> Point
     return Point(key, labels, trace_hash, data)
 
 
-def _plugin(plugin: Plugin) -> list[str]:
-    return [plugin.code, plugin.text.rpartition(":")[2]] if plugin.code else [plugin.text]
+def _plugin(plugin: Plugin) -> list[Any]:
+    """A class in a notebook or in the running script has no module's source, only its methods."""
+    if plugin.text.startswith("__main__:"):
+        members = [*vars(parent).values() for parent in plugin.own_class().__mro__]
+        codes = [member.__code__ for member in members if isinstance(member, FunctionType)]
+        return [marshal.dumps(codes, 2)]
+    return [plugin.code, plugin.modules, plugin.text.rpartition(":")[2]]

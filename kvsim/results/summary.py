@@ -72,7 +72,7 @@ def storage(keepers: Sequence[Sequence[Keeper]], setup: Setup) -> dict[str, Any]
         pages = spec.capacity_pages * len(level)
         tiers[spec.name] = {
             "devices": len(level),
-            "capacity_bytes": None if pages == inf else pages * setup.page_bytes,
+            "capacity_bytes": None if pages == inf else pages * spec.page_bytes,
             "capacity_tokens": None if pages == inf else pages * setup.page_tokens,
             "ttl_s": None if spec.ttl_s == inf else spec.ttl_s,
             "spilled_bytes": sum(keeper.spilled_bytes for keeper in level),

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Container, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 lazy import pandas as pd
 
 from kvsim.errors import InputError, suggest
+from kvsim.output import Place, writing
 from kvsim.results import display
 from kvsim.results.files import read_parquet, to_arrow, write_csv
-from kvsim.results.folder import TABLES, ResultFolder
+from kvsim.results.folder import CSV_NAMES, TABLES, ResultFolder
 from kvsim.results.points import point_columns
 
 # Student's t for a 95% interval, by degrees of freedom. Past these, 1.96 + 2.6 / df is within 0.01.
@@ -58,7 +59,7 @@ class Tables:
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(
                 f"{folder.path}: its JSON is not as kvsim wrote it ({error!r}); run its command "
-                "again with --overwrite"
+                "again with another --out"
             ) from None
 
     def __repr__(self) -> str:
@@ -99,9 +100,13 @@ class Tables:
 
     def to_csv(self) -> None:
         """Write points.csv, requests.csv and steps.csv in the folder."""
-        write_csv(self.folder.path / "points.csv", [self.points])
-        for name in TABLES:
-            write_csv(self.folder.path / f"{name}.csv", self._frames(name))
+        self.write_csv(self.folder.path)
+
+    def write_csv(self, folder: Place) -> None:
+        tables = ([self.points], *map(self._frames, TABLES))
+        with writing(folder, CSV_NAMES) as output:
+            for name, frames in zip(CSV_NAMES, tables, strict=True):
+                output.write(name, partial(write_csv, frames))
 
     def _joined(self, name: str) -> pd.DataFrame:
         return pd.concat(list(self._frames(name)) or [pd.DataFrame()], ignore_index=True)

@@ -7,6 +7,7 @@ from simpy import Environment
 from kvsim.request import assumed_reply_s
 from kvsim.sim.alarm import ARRIVALS, NEXT_TURNS, Alarm, Ring, priority
 from kvsim.sim.job import Job
+from kvsim.sim.setup import Setup
 
 
 class Arrivals:
@@ -16,13 +17,14 @@ class Arrivals:
         self,
         env: Environment,
         jobs: Iterator[Job],
-        closed_loop: bool,
+        setup: Setup,
         arrive: Callable[[Job, float], None],
     ) -> None:
         self._env = env
         self._arrive = arrive
+        self._rate = setup.rate
         self._next_turns: dict[Job, tuple[Job, float]] = {}  # with their think times
-        self._timed = iter(self._first_turns(jobs)) if closed_loop else jobs
+        self._timed = iter(self._first_turns(jobs)) if setup.closed_loop else jobs
         self._next = next(self._timed)
         self._alarm = Alarm(env, priority(ARRIVALS), self._ring)
         self._alarm.set(self._next.arrival_s)
@@ -47,7 +49,7 @@ class Arrivals:
             if (think_s := request.think_s) is None:
                 gap_s = request.arrival_s - before.request.arrival_s
                 think_s = gap_s - assumed_reply_s(before.request.output_tokens)
-            self._next_turns[before] = (job, max(0.0, think_s))
+            self._next_turns[before] = (job, max(0.0, think_s) / self._rate)
         return firsts
 
     def _ring(self, ring: Ring) -> None:

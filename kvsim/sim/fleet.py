@@ -65,6 +65,7 @@ class Fleet:
         manager = Manager(cache, setup.book, self._history, self._ledgers[number // size], group)
         if self._policy or setup.write_policy == "second_use":
             manager.on_admit = partial(self._admitted, cache.vram)
+        manager.offloads_replies = setup.offloads_replies
         if not setup.step_time:
             return InstantWorker(manager, keepers, on_finish)
         engine = Engine(manager, keepers, on_finish, env, setup)
@@ -80,8 +81,8 @@ class Fleet:
                 self._ranks.append(rank)
             except TypeError:
                 raise InputError(f"eviction: the policy gave {rank!r}; return a number") from None
-        if isinstance(vram, SpillingTier) and vram.reused is not None and lease.read_tokens:
-            vram.reused[order] = lease.read_tokens
+        if isinstance(vram, SpillingTier) and not vram.usual_limit and lease.read_tokens:
+            vram.limits[order] = lease.read_tokens
 
 
 def _keeper_of(level: list[Keeper], worker: int) -> Keeper:

@@ -52,7 +52,7 @@ class Keeper:
         else:
             self.tier = SpillingTier(*size, *spilling) if spilling else Tier(*size)
         if isinstance(self.tier, SpillingTier) and spec is setup.tiers[0]:
-            self.tier.reused = {} if setup.write_policy == "second_use" else None
+            self.tier.usual_limit = 0 if setup.write_policy == "second_use" else float("inf")
 
     def tend(self, now_s: float) -> None:
         """Do what is due, and set the alarm for what is due next. Call it after any change."""

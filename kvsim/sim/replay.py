@@ -39,9 +39,7 @@ class Replay:
         self._uses = requests.uses()
         self._env = Environment()
         self._done = self._env.event()
-        self._arrivals = Arrivals(
-            self._env, jobs_of(requests, setup), setup.closed_loop, self._arrive
-        )
+        self._arrivals = Arrivals(self._env, jobs_of(requests, setup), setup, self._arrive)
         self._closed_loop = setup.closed_loop
         self._fleet = Fleet(self._env, setup, self._uses, self._on_finish)
         self.keepers, self.workers = self._fleet.keepers, self._fleet.workers

@@ -20,6 +20,7 @@ class TierSpec(Struct, frozen=True):
     latency_s: float = 0.0
     shared_by: int = 1
     spill_watermark: float = 1.0
+    page_bytes: int = 1
     # For a live replay: whether a lower tier is host memory, and if not, where its files go.
     in_memory: bool = False
     path: str | None = None
@@ -41,7 +42,7 @@ class Setup(Struct, frozen=True):
     book: RuleBook
     tiers: Sequence[TierSpec]
     page_tokens: int
-    page_bytes: int
+    page_bytes: int  # as moved between tiers; VRAM may hold several copies
     max_batch_tokens: int
     max_sequences: int
     step_time: StepTime | None  # None: nothing takes any time
@@ -54,4 +55,6 @@ class Setup(Struct, frozen=True):
     write_policy: str = "write_back"
     loads_if_sooner: bool = False
     overlaps_loads: bool = False
+    offloads_replies: bool = True
+    context_tokens: int | None = None  # the most that the model takes
     worker_hourly_usd: float | None = None

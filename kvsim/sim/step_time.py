@@ -4,7 +4,7 @@ from math import inf
 
 from msgspec import Struct, structs
 
-from kvsim.models import Gpu, Model
+from kvsim.models import KV_BYTES, Gpu, Model
 
 # Assumed: scheduling and kernel launches in a step, and the latency of one all-reduce.
 STEP_OVERHEAD_S = 1e-3
@@ -81,6 +81,16 @@ def from_shape(model: Model, gpu: Gpu, gpus: int) -> StepTime:
         attention_pair_s=2 * model.full_layers * model.heads * pair_width / flops,
         experts_s=model.expert_bytes / memory_bytes_per_s,
         expert_miss=1 - model.expert_share,
+    )
+
+
+def with_kv_dtype(step: StepTime, model: Model) -> StepTime:
+    """Step times that were measured with the model's own KV, for the dtype that it is given."""
+    share = KV_BYTES[model.kv_dtype or model.dtype] / model.value_bytes
+    return structs.replace(
+        step,
+        context_token_s=step.context_token_s * share,
+        mixed_context_token_s=step.mixed_context_token_s * share,
     )
 
 

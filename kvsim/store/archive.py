@@ -3,21 +3,21 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from itertools import pairwise
-from pathlib import Path as FilePath
 from typing import cast
+
+from msgspec.structs import replace
 
 from kvsim.cache.tier import Tier
 from kvsim.errors import InputError
 from kvsim.prefix.tree import EditableTree, Path, clip
 from kvsim.request import NO_TTL
-from kvsim.store.folder import Folder
-from kvsim.store.index import NO_PARENT, Index, Record
-from kvsim.store.layout import Layout
+from kvsim.store.clock import SteadyClock
+from kvsim.store.index import NO_PARENT, Record
 from kvsim.store.shelf import Shelf, pages_of
 from kvsim.store.slab import Slab
-from kvsim.units import deadline
+from kvsim.store.spill_files import SpillFiles
 
 
 class Archive(Shelf):
@@ -28,35 +28,37 @@ class Archive(Shelf):
 
     medium: Slab
 
-    def __init__(self, tier: Tier, layout: Layout, parent: FilePath, tree: EditableTree) -> None:
-        self.path = parent / f"kv-{layout.identity.hex()}"
-        self._layout = layout
+    def __init__(
+        self, tier: Tier, files: SpillFiles, tree: EditableTree, clock: SteadyClock
+    ) -> None:
+        super().__init__(tier, files.slab)
+        self._files = files
         self._tree = tree
-        self._records: dict[int, Record] = {}
+        self._clock = clock
+        self._records: dict[int, Record] = {}  # with the store's own times
         self._unreleased: set[int] = set()  # free slots that still take up disk space
-        self._files = ExitStack()
-        self._folder: Folder | None = None
-        super().__init__(tier, self._open())
 
     def recover(self, now_s: float) -> int:
         """Fill the empty tier from the index, and return the last order of use that this took."""
-        on_disk, spanned = len(self.medium), len(self._index)
-        records, damaged = self._index.read(int(min(spanned, self.tier.capacity_pages)))
+        on_disk, spanned = len(self.medium), len(self._files.index)
+        records, damaged = self._files.index.read(int(min(spanned, self.tier.capacity_pages)))
+        records = _shifted(records, self._clock.ahead_s)
         self.corrupt_pages += damaged + max(0, on_disk - spanned)
         self.corrupt_pages += sum(slot >= on_disk for slot in records)
         self._end = int(min(on_disk, spanned, self.tier.capacity_pages))
         alive = {
             slot: record
             for slot, record in records.items()
-            if slot < self._end and now_s < deadline(record.last_use_s, self.tier.ttl_s)
+            if slot < self._end and record.is_alive(now_s, self.tier.ttl_s)
         }
         uses = sorted(self._uses(alive))
         for order, (last_use_s, path) in enumerate(uses, 1):
             self.tier.use(path, path[-1][2], (order, min(last_use_s, now_s)), NO_TTL)
-        self._records = {slot: records[slot] for slot in self.slots.values()}
+        for slot in self.slots.values():
+            last_use_s = min(records[slot].last_use_s, now_s)
+            self._records[slot] = replace(records[slot], last_use_s=last_use_s)
         self.medium.checksums = {slot: r.checksum for slot, r in self._records.items()}
-        with self._writing():
-            self._index.write_header()
+        self._write_header()
         self.give_back([slot for slot in range(self._end) if slot not in self._records])
         self.release()
         self._truncate()
@@ -78,13 +80,13 @@ class Archive(Shelf):
                     changed[slot] = Record(scope, parent, key, time_s, self.medium.checksums[slot])
         self._records |= changed
         with self._writing():
-            self._index.write(changed)
+            self._files.index.write(_shifted(changed, -self._clock.ahead_s))
 
     def take(self, count: int) -> list[int]:
         slots = super().take(count)
         self._unreleased.difference_update(slots)
         with self._writing():
-            self._index.resize(self._end)
+            self._files.index.resize(self._end)
         return slots
 
     def give_back(self, slots: Sequence[int]) -> None:
@@ -94,7 +96,7 @@ class Archive(Shelf):
             self._records.pop(slot, None)
             self.medium.checksums.pop(slot, None)
         with self._writing():
-            self._index.write(dict.fromkeys(slots))
+            self._files.index.write(dict.fromkeys(slots))
 
     def release(self) -> None:
         """Return the disk space of the free slots."""
@@ -108,45 +110,31 @@ class Archive(Shelf):
 
     def check_files(self) -> None:
         """If someone has deleted a file, count its pages as lost and start again."""
-        files = (self.medium.file, self._index.file)
-        if all(os.fstat(file).st_nlink for file in files) or (
-            self.medium.failure and not self.slots
-        ):
+        if self._files.exist() or (self.medium.failure and not self.slots):
             return
         self.corrupt_pages += len(self.slots)
         self.discard(list(self.slots))
         self.release()
         try:
-            self.medium = self._open()
-            self._index.write_header()
-        except (InputError, OSError) as error:
+            self._files.open()
+            self.medium = self._files.slab
+            self._write_header()
+        except InputError as error:
             self.medium.fail(OSError(0, str(error)))
 
     def sync(self) -> None:
         with self._writing():
             os.fsync(self.medium.file)
-            os.fsync(self._index.file)
+            os.fsync(self._files.index.file)
 
-    def close(self) -> None:
-        self._files.close()
-
-    def _open(self) -> Slab:
-        with ExitStack() as files:
-            if not (self._folder and self._folder.exists()):
-                self._folder = files.enter_context(closing(Folder(self.path)))
-            try:
-                slab = files.enter_context(closing(Slab(self._folder, self._layout.page_bytes)))
-                index = files.enter_context(closing(Index(self._folder, self._layout.identity)))
-            except OSError as error:
-                raise InputError(f"{self.path}: {error.strerror}; choose another path") from None
-            self._files.push(files.pop_all())
-        self._index = index
-        return slab
+    def _write_header(self) -> None:
+        with self._writing():
+            self._files.index.write_header(self.tier.ttl_s, self.medium.slot_bytes)
 
     def _truncate(self) -> None:
         with self._writing():
             self.medium.resize(min(self._end, len(self.medium)))
-            self._index.resize(self._end)
+            self._files.index.resize(self._end)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -180,3 +168,9 @@ class Archive(Shelf):
                 self.slots.update(zip(pages, chain[placed:], strict=True))
                 placed = len(chain)
                 yield record.last_use_s, path
+
+
+def _shifted(records: dict[int, Record], by_s: float) -> dict[int, Record]:
+    if not by_s:
+        return records
+    return {slot: replace(r, last_use_s=r.last_use_s + by_s) for slot, r in records.items()}

@@ -19,16 +19,41 @@ CPU = torch.device("cpu")
 def choose_device(name: str | torch.device | None = None) -> torch.device:
     """The named device; or else CUDA where there is one, and the CPU where there is none."""
     if name is None:
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-        if name == "cpu":
-            logging.getLogger("kvsim").warning("kvsim found no CUDA GPU: `vram` is CPU memory.")
-    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # it counts unusable ones
-    known = ["cpu", *(f"cuda:{index}" for index in range(gpus))]
-    if str(name) == "cuda" and gpus:
-        name = f"cuda:{torch.cuda.current_device()}"
-    if str(name) not in known:
+        try:
+            return choose_device("cuda")
+        except InputError as error:
+            why = f" ({error})" * torch.cuda.is_available()
+            logging.getLogger("kvsim").warning(
+                f"kvsim found no CUDA GPU{why}: `vram` is CPU memory."
+            )
+            return CPU
+    known = ["cpu", *gpu_names()]
+    if str(name) not in known + ["cuda"] * bool(known[1:]):
         raise InputError(f"no device {str(name)!r} here; this machine has {', '.join(known)}")
-    return torch.device(name)
+    try:
+        # A GPU that torch lists may be busy, or one that this build has no kernels for.
+        probe = torch.ones(1, device=name)
+        probe.add(probe).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        fault = str(error).strip().partition("\n")[0]
+        raise InputError(f"{name} cannot be used: {fault}; choose another device") from None
+    return probe.device
+
+
+def gpu_names() -> list[str]:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # or it has no driver
+    return [f"cuda:{index}" for index in range(gpus)]
+
+
+def usable_devices(most: int) -> list[torch.device]:
+    """The first GPUs that work; or else the CPU."""
+    usable: list[torch.device] = []
+    for name in gpu_names():
+        try:
+            usable += [choose_device(name)] if len(usable) < most else []
+        except InputError as error:
+            logging.getLogger("kvsim").warning(f"{error}. It is left out.")
+    return usable or [CPU]
 
 
 def device_name(device: torch.device) -> str:

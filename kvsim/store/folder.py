@@ -2,7 +2,9 @@
 
 import fcntl
 import os
+import re
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -12,6 +14,12 @@ from msgspec import Struct
 from kvsim.errors import InputError
 
 type Place = str | os.PathLike[str] | None
+
+
+_NETWORKED = (
+    r"(fuse\.)?(nfs4?|cifs|smb3|smbfs|afs|afpfs|webdav|davfs|ceph(-fuse)?|lustre|gpfs|beegfs|panfs"
+    r"|wekafs|glusterfs|sshfs|s3fs|gcsfuse|rclone|juicefs|mountpoint-s3|blobfuse2?)"
+)
 
 
 class Disk(Struct, frozen=True):
@@ -38,6 +46,12 @@ def describe(path: Path) -> Disk:
     return Disk(str(path), device, kind, in_memory)
 
 
+def check_local(path: Path) -> None:
+    """Over a network, locks and direct I/O cannot be relied on, and KV would leave the machine."""
+    if re.fullmatch(_NETWORKED, kind := describe(path).file_system):
+        raise InputError(f"{path} is on a network file system ({kind}); choose a local disk")
+
+
 def free_bytes(path: Path) -> int:
     return shutil.disk_usage(next(p for p in (path, *path.parents) if os.path.exists(p))).free
 
@@ -45,7 +59,7 @@ def free_bytes(path: Path) -> int:
 class Folder:
     """The lock is on the folder itself, and ends with the process however that ends."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, wait: bool = False) -> None:
         self.path = path
         try:
             path.mkdir(0o700, parents=True, exist_ok=True)
@@ -53,13 +67,13 @@ class Folder:
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}; choose another path") from None
         try:
-            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
         except BlockingIOError:
             self.close()
             raise InputError(
                 f"{path}: another store has these files open; close it, or choose another path"
             ) from None
-        except OSError as error:  # NFS cannot lock a folder
+        except OSError as error:
             self.close()
             raise InputError(
                 f"{path} cannot be locked ({error.strerror}); choose a path on a local disk"
@@ -74,6 +88,13 @@ class Folder:
 
     def exists(self) -> bool:
         return os.fstat(self._descriptor).st_nlink > 0
+
+    def remove(self, *names: str) -> None:
+        """Remove these files, and the folder if that leaves it empty."""
+        with suppress(OSError):
+            for name in names:
+                (self.path / name).unlink(missing_ok=True)
+            self.path.rmdir()
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -12,13 +12,14 @@ from xxhash import xxh3_64_digest
 from kvsim.errors import InputError
 from kvsim.store.folder import Folder
 from kvsim.store.pool import runs
+from kvsim.units import deadline
 
 FORMAT_VERSION = 1
 INDEX_NAME = "pages.kvindex"
 NO_PARENT = bytes(16)
 
 _MAGIC = b"kvsim-kv"
-_HEADER = struct.Struct("<8sQ48x")
+_HEADER = struct.Struct("<8sQdQ32x")
 _RECORD = struct.Struct("<16s16s16sdQ")
 RECORD_BYTES = _RECORD.size + 8  # each is followed by its own checksum, as the header is
 
@@ -29,6 +30,10 @@ class Record(msgspec.Struct, frozen=True, gc=False):
     key: bytes
     last_use_s: float
     checksum: int
+
+    def is_alive(self, now_s: float, ttl_s: float) -> bool:
+        """A use far in the future is from a clock that was wrong."""
+        return self.last_use_s - ttl_s < now_s < deadline(self.last_use_s, ttl_s)
 
 
 class Index:
@@ -47,7 +52,8 @@ class Index:
         """Of the first `slots`, the valid records by slot, and the number of damaged ones."""
         records, damaged = {}, 0
         with suppress(OSError), open(self.file, "rb", closefd=False) as file:
-            self._check_version(file.read(RECORD_BYTES))
+            self.read_header()
+            file.seek(RECORD_BYTES)
             for slot in range(slots):
                 data = file.read(RECORD_BYTES)
                 if data == self._seal(slot, data[:-8]):
@@ -56,8 +62,21 @@ class Index:
                     damaged += 1
         return records, damaged
 
-    def write_header(self) -> None:
-        header = _HEADER.pack(_MAGIC, FORMAT_VERSION)
+    def read_header(self) -> tuple[float, int]:
+        """The pages' TTL and the size of a slot, or zeros if it does not say."""
+        header = os.pread(self.file, RECORD_BYTES, 0)
+        if len(header) < RECORD_BYTES or header[-8:] != xxh3_64_digest(header[:-8]):
+            return 0.0, 0
+        _, version, ttl_s, slot_bytes = _HEADER.unpack(header[:-8])
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{self._path}: format version {version} is newer than this kvsim's "
+                f"({FORMAT_VERSION}); upgrade kvsim, or choose another path"
+            )
+        return ttl_s, slot_bytes
+
+    def write_header(self, ttl_s: float, slot_bytes: int) -> None:
+        header = _HEADER.pack(_MAGIC, FORMAT_VERSION, ttl_s, slot_bytes)
         self._write_at(0, header + xxh3_64_digest(header))
 
     def write(self, records: Mapping[int, Record | None]) -> None:
@@ -72,15 +91,6 @@ class Index:
 
     def close(self) -> None:
         os.close(self.file)
-
-    def _check_version(self, header: bytes) -> None:
-        if header[-8:] == xxh3_64_digest(header[:-8]) and len(header) == RECORD_BYTES:
-            _, version = _HEADER.unpack(header[:-8])
-            if version != FORMAT_VERSION:
-                raise InputError(
-                    f"{self._path}: format version {version} is newer than this kvsim's "
-                    f"({FORMAT_VERSION}); upgrade kvsim, or choose another path"
-                )
 
     def _encode(self, slot: int, record: Record | None) -> bytes:
         if record is None:

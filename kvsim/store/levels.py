@@ -1,14 +1,18 @@
 """Reads the sizes and TTLs that a store is opened with."""
 
+import logging
+import os
 from collections.abc import Mapping
 from math import inf
 
 from msgspec import Struct
 
 from kvsim.errors import InputError
+from kvsim.store.folder import free_bytes
 from kvsim.store.index import RECORD_BYTES
 from kvsim.store.layout import Layout
 from kvsim.store.pool import slot_bytes
+from kvsim.store.spill_files import SpillFiles
 from kvsim.units import format_bytes, parse_capacity_pages, parse_seconds
 
 type Size = int | str
@@ -29,6 +33,20 @@ def read_levels(layout: Layout, tiers: Mapping[str, tuple[Size | None, Span]]) -
         for name, (size, ttl) in tiers.items()
         if size is not None or name == "vram"
     ]
+
+
+def within_disk(level: Level, files: SpillFiles) -> Level:
+    """A disk that is too small shows when the store opens, not at some later write."""
+    held_bytes = os.fstat(files.slab.file).st_blocks * 512
+    room_bytes = free_bytes(files.path) + held_bytes
+    pages = room_bytes // (files.slab.slot_bytes + 2 * RECORD_BYTES)
+    if pages >= level.capacity_pages:
+        return level
+    if level.capacity_pages < inf:
+        logging.getLogger("kvsim").warning(
+            f"{files.path.parent} has room for only {format_bytes(room_bytes)}, so `ssd` is that."
+        )
+    return Level(level.name, pages, level.ttl_s)
 
 
 def _read(layout: Layout, name: str, size: Size | None, ttl: Span) -> Level:

@@ -4,21 +4,23 @@ import threading
 import time
 import weakref
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
 
 from kvsim.errors import InputError
 from kvsim.prefix.hashing import HashedPrompt, Hasher
-from kvsim.store.devices import choose_device
+from kvsim.store.clock import SteadyClock
+from kvsim.store.devices import CPU, choose_device
 from kvsim.store.folder import Place, locate
 from kvsim.store.layout import KV, Layout, name_digest
-from kvsim.store.levels import Size, Span, read_levels
+from kvsim.store.levels import Size, Span, read_levels, within_disk
+from kvsim.store.pool import Pool
 from kvsim.store.recycler import Recycler
+from kvsim.store.spill_files import SpillFiles
 from kvsim.store.stack import Stack
 
 type TokenIds = Sequence[int] | Tensor
@@ -65,19 +67,34 @@ class KVStore:
         clock: Callable[[], float] = time.time,
     ) -> None:
         tiers = {"vram": (vram, vram_ttl), "host": (host, host_ttl), "ssd": (ssd, ssd_ttl)}
-        levels = read_levels(layout, tiers)
+        self._levels = levels = read_levels(layout, tiers)
         self.layout = layout
         self.device = choose_device(device)
-        self._clock = clock
-        self._now_s = clock()
+        self._clock = SteadyClock(clock)
         self._hasher = Hasher(layout.page_tokens)
         self._lock = threading.Lock()
         self._read_tokens = Counter[str]()
         self._missed_tokens = 0
         self._results = Recycler(layout, self.device)
-        self._stack: Stack | None = Stack(layout, levels, self.device, locate(path), self._now_s)
-        self._release = weakref.finalize(self, self._stack.close)
+        self._pools = [
+            Pool(layout, int(level.capacity_pages), CPU if number else self.device, self.device)
+            for number, level in enumerate(levels)
+            if level.name != "ssd"
+        ]
+        self._files = None
+        if ssd is not None:
+            self._files = SpillFiles(locate(path), layout.identity, layout.page_bytes)
+        self._release = weakref.finalize(self, self._files.close if self._files else int)
         self._release.atexit = False
+        try:
+            if self._files:
+                self._expire_others()
+                levels[-1] = within_disk(levels[-1], self._files)
+            self._stack: Stack | None = Stack(levels, self._pools, self._files, self._clock)
+        except BaseException:
+            self._release()
+            raise
+        self._torn = False  # whether a call was cut short, which can leave the stack in any state
         threading.Thread(target=_tend_while_idle, args=[weakref.ref(self)], daemon=True).start()
 
     def put(self, token_ids: TokenIds, kv: KV, workspace: str = "") -> int:
@@ -85,36 +102,41 @@ class KVStore:
         token_ids = as_list(token_ids)
         parts = self.layout.parts(kv, len(token_ids))
         names = self._name(token_ids, workspace)
-        with self._turn() as (stack, now_s):
-            return stack.put(*names, parts, now_s) * self.layout.page_tokens
+        with self._lock:
+            return self._change(Stack.put, *names, parts) * self.layout.page_tokens
 
     def get(self, token_ids: TokenIds, workspace: str = "") -> Hit:
         """The KV of the longest cached prefix, on the store's device."""
-        with self._loaded(token_ids, workspace) as (match, stack, slots):
-            kv = self._results.empty(match.tokens)
-            stack.pool.gather(slots, kv)
+        token_ids = as_list(token_ids)
+        names = self._name(token_ids, workspace)
+        with self._lock:
+            match, slots = self._load(names, len(token_ids))
+            self._pools[0].gather(slots, kv := self._results.empty(match.tokens))
         return Hit(match.tokens, match.tier, match.tokens_by_tier, kv)
 
     def load(self, token_ids: TokenIds, workspace: str = "") -> Match:
         """Bring the longest cached prefix into VRAM, as `get` does, but copy nothing out."""
-        with self._loaded(token_ids, workspace) as (match, _, _):
-            return match
+        token_ids = as_list(token_ids)
+        names = self._name(token_ids, workspace)
+        with self._lock:
+            return self._load(names, len(token_ids))[0]
 
     def flush(self) -> None:
         """Copy everything to the slowest tier now. What is on the SSD survives a crash."""
-        with self._turn() as (stack, now_s):
-            stack.flush(now_s)
+        with self._lock:
+            self._change(Stack.flush)
 
     def offload(self) -> None:
         """Flush, and keep nothing in the faster tiers."""
-        with self._turn() as (stack, now_s):
-            stack.offload(now_s)
+        with self._lock:
+            self._change(Stack.offload)
 
     def stats(self) -> dict[str, Any]:
         """Counts since the store was opened, and what each tier holds now."""
         page_bytes = self.layout.page_bytes
-        with self._turn() as (stack, now_s):
-            stack.tend(now_s)
+        with self._lock:
+            self._change(Stack.tend)
+            stack = cast(Stack, self._stack)
             shelves = dict(zip(stack.names, stack.shelves, strict=True))
             return {
                 "device": str(self.device),
@@ -123,18 +145,18 @@ class KVStore:
                 "held_bytes": {name: len(s.slots) * page_bytes for name, s in shelves.items()},
                 "spilled_bytes": {n: stack.spilled_pages[n] * page_bytes for n in stack.names[1:]},
                 "corrupt_blocks": sum(shelf.corrupt_pages for shelf in stack.shelves),
-                "path": stack.archive and str(stack.archive.path),
+                "path": self._files and str(self._files.path),
                 "spill_error": stack.archive and stack.archive.medium.failure,
             }
 
     def close(self) -> None:
         """Flush to the SSD, for the next process, and free the memory and the files' lock."""
         with self._lock:
-            stack, self._stack = self._stack, None
             try:
-                if stack and stack.archive:
-                    stack.flush(max(self._now_s, self._clock()))
+                if self._stack and self._files:
+                    self._change(Stack.flush)
             finally:
+                self._stack, self._pools = None, []
                 self._release()
 
     def __enter__(self) -> Self:
@@ -154,26 +176,33 @@ class KVStore:
             raise InputError("token_ids must be one prompt's ids, as whole numbers") from None
         return name_digest(workspace), prompt.hashes[: len(token_ids) // self.layout.page_tokens]
 
-    @contextmanager
-    def _turn(self) -> Iterator[tuple[Stack, float]]:
-        with self._lock:
-            if self._stack is None:
-                raise InputError("the store is closed; open a new one")
-            self._now_s = max(self._now_s, self._clock())
-            yield self._stack, self._now_s
+    def _change[T](self, work: Callable[..., T], *arguments: Any, **options: Any) -> T:
+        """`work(stack, *arguments, now_s)`, with the lock held.
 
-    @contextmanager
-    def _loaded(
-        self, token_ids: TokenIds, workspace: str
-    ) -> Iterator[tuple[Match, Stack, list[int]]]:
-        token_ids = as_list(token_ids)
-        names, page = self._name(token_ids, workspace), self.layout.page_tokens
-        with self._turn() as (stack, now_s):
-            slots, pages = stack.load(*names, now_s)
-            by_tier = {name: count * page for name, count in pages.items()}
-            self._read_tokens.update(by_tier)
-            self._missed_tokens += len(token_ids) - len(slots) * page
-            yield Match(len(slots) * page, next(reversed(by_tier), None), by_tier), stack, slots
+        Ctrl-C can strike anywhere, so after it only what the files vouch for is kept.
+        """
+        if (old := self._stack) is None:
+            raise InputError("the store is closed; open a new one")
+        if self._torn:
+            if self._files:
+                self._files.slab.settle()
+            self._stack = Stack(self._levels, self._pools, self._files, self._clock)
+            self._stack.spilled_pages = old.spilled_pages
+        self._torn = True
+        result = work(self._stack, *arguments, self._clock(), **options)
+        self._torn = False
+        return result
+
+    def _load(self, names: tuple[bytes, list[bytes]], tokens: int) -> tuple[Match, list[int]]:
+        (slots, pages), page = self._change(Stack.load, *names), self.layout.page_tokens
+        by_tier = {name: count * page for name, count in pages.items()}
+        self._read_tokens.update(by_tier)
+        self._missed_tokens += tokens - len(slots) * page
+        return Match(len(slots) * page, next(reversed(by_tier), None), by_tier), slots
+
+    def _expire_others(self) -> None:
+        if self._files:
+            self._files.expire_others(self._clock.read(), self._levels[-1].ttl_s)
 
 
 def as_list(token_ids: TokenIds) -> list[int]:
@@ -188,9 +217,10 @@ def _tend_while_idle(reference: weakref.ref[KVStore]) -> None:
         time.sleep(_IDLE_CHECK_S)
         if (store := reference()) is None:
             return
-        try:
-            with store._turn() as (stack, now_s):
-                stack.tend(now_s)
-        except InputError:
-            return
-        del store, stack
+        with store._lock:
+            if store._stack is None:
+                return
+            # A CUDA call from another thread would break a graph that the program is capturing.
+            store._change(Stack.tend, top=int(store._pools[0].staged))
+        store._expire_others()
+        del store

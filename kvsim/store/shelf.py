@@ -1,7 +1,6 @@
 """The bytes of one tier: which slot of a pool or slab has each of its pages."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from heapq import heappop, heappush
 from itertools import compress, repeat
 
@@ -67,16 +66,11 @@ class Shelf:
         pages = pages_of(path, 0, depth, self.tier.page_tokens)
         return [page for page in pages if page not in self.slots]
 
-    @contextmanager
-    def adding(self, pages: Sequence[Page]) -> Iterator[list[int]]:
-        """Free slots to write the pages to. They are the pages' only if nothing goes wrong."""
+    def add(self, pages: Sequence[Page]) -> list[int]:
+        """Give the pages slots, for the caller to write."""
         slots = self.take(len(pages))
-        try:
-            yield slots
-        except BaseException:
-            self.give_back(slots)
-            raise
         self.slots.update(zip(pages, slots, strict=True))
+        return slots
 
     def fetch(self, pages: Sequence[Page], *sources: Shelf) -> int:
         """Copy the pages that are missing here, and return how many arrived.
@@ -93,13 +87,11 @@ class Shelf:
         """Copy pages that `source` has into free slots, which are then the caller's."""
         if not pages:
             return {}
-        slots, arrived = self.take(len(pages)), {}
-        try:
-            intact = transfer(source.medium, [source.slots[p] for p in pages], self.medium, slots)
-            arrived = dict(compress(zip(pages, slots, strict=True), intact))
-        finally:
-            if len(arrived) < len(slots):
-                self.give_back(sorted(set(slots).difference(arrived.values())))
+        slots = self.take(len(pages))
+        intact = transfer(source.medium, [source.slots[p] for p in pages], self.medium, slots)
+        arrived = dict(compress(zip(pages, slots, strict=True), intact))
+        if len(arrived) < len(slots):
+            self.give_back(sorted(set(slots).difference(arrived.values())))
         if len(arrived) < len(slots) and isinstance(source.medium, Slab):
             source.corrupt_pages += len(pages) - len(arrived)
             source.discard([page for page in pages if page not in arrived])

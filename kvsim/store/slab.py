@@ -7,7 +7,7 @@ import mmap
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from xxhash import xxh3_64
@@ -21,7 +21,7 @@ _REQUEST_BYTES = 4 << 20  # at most 1,024 slots, as many as one system call take
 
 
 def _checksum(buffer: memoryview) -> int:
-    # Older xxhash releases let go of the GIL only in `update`.
+    # `update` lets go of the GIL.
     state = xxh3_64()
     state.update(buffer)
     return state.intdigest()
@@ -39,6 +39,7 @@ class Slab:
         self.failure: str | None = None
         self._folder = folder
         self._threads = ThreadPoolExecutor(_THREADS, "kvsim-disk")
+        self._helpers: list[Future[None]] = []
         self.direct = hasattr(os, "O_DIRECT")
         try:
             self.file = folder.open(SLAB_NAME, getattr(os, "O_DIRECT", 0))
@@ -71,8 +72,7 @@ class Slab:
 
         if not self.failure:
             try:
-                if max(slots) >= len(self):
-                    self.resize(max(slots) + 1)  # writes that extend a file would take turns
+                self._reserve(slots)
                 self._in_threads(write_run, slots)
             except OSError as error:
                 self.fail(error)
@@ -109,9 +109,26 @@ class Slab:
                 size_bytes = (run.stop - run.start) * self.slot_bytes
                 mapping.madvise(mmap.MADV_REMOVE, slots[run.start] * self.slot_bytes, size_bytes)
 
+    def settle(self) -> list[Future[None]]:
+        """Wait for the threads. After Ctrl-C, none may go on writing to slots that are reused."""
+        wait(helpers := self._helpers)
+        self._helpers = []
+        return helpers
+
     def close(self) -> None:
         self._threads.shutdown()
         os.close(self.file)
+
+    def _reserve(self, slots: Sequence[int]) -> None:
+        """Take their disk space first. Writes that extend a file would also take turns."""
+        try:
+            for run in runs(slots):
+                size_bytes = (run.stop - run.start) * self.slot_bytes
+                os.posix_fallocate(self.file, slots[run.start] * self.slot_bytes, size_bytes)
+        except (AttributeError, OSError) as error:  # macOS and some file systems cannot
+            if getattr(error, "errno", errno.EINVAL) not in (errno.EINVAL, errno.EOPNOTSUPP):
+                raise
+            self.resize(max(len(self), max(slots) + 1))
 
     def _in_threads(self, work: Callable[[slice], None], slots: Sequence[int]) -> None:
         requests = list(runs(slots, longest=max(1, _REQUEST_BYTES // self.slot_bytes)))
@@ -123,17 +140,15 @@ class Slab:
                     return
                 work(run)
 
-        helpers = []
         try:
             with suppress(RuntimeError):  # no new threads while Python exits
                 for _ in range(min(_THREADS, len(requests)) - 1):
-                    helpers.append(self._threads.submit(drain))
+                    self._helpers.append(self._threads.submit(drain))
             drain()
         except BaseException:
             stop.set()
             raise
         finally:
-            # Even after Ctrl-C, no thread may go on writing to slots that will be reused.
-            wait(helpers)
+            helpers = self.settle()
         for helper in helpers:
             helper.result()

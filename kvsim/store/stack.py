@@ -1,80 +1,68 @@
 """A store's tiers: the cache decides, and each move is carried out before the next decision."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 from itertools import count, filterfalse, takewhile
-from pathlib import Path as FilePath
 
-import torch
 from torch import Tensor
 
 from kvsim.cache.hierarchy import Cache
-from kvsim.cache.moves import Spill
+from kvsim.cache.moves import Spill, Stamp
 from kvsim.cache.spill import SpillingTier
 from kvsim.cache.tier import Tier
 from kvsim.prefix.tree import EditableTree, Path
 from kvsim.request import NO_TTL
 from kvsim.store.archive import Archive
-from kvsim.store.devices import CPU
-from kvsim.store.layout import Layout
+from kvsim.store.clock import SteadyClock
 from kvsim.store.levels import Level
 from kvsim.store.pool import Pool
 from kvsim.store.shelf import Page, Shelf, pages_of
+from kvsim.store.spill_files import SpillFiles
 
 
 class Stack:
-    """Not safe from several threads. Every call takes the time, which must not go back."""
+    """Only bookkeeping, which a new one over the same memory and files can replace.
+
+    It is not safe from several threads. Every call takes the time, which must not go back.
+    """
 
     def __init__(
         self,
-        layout: Layout,
         levels: Sequence[Level],
-        device: torch.device,
-        folder: FilePath,
-        now_s: float,
+        pools: Sequence[Pool],
+        files: SpillFiles | None,
+        clock: SteadyClock,
     ) -> None:
         self.names = [level.name for level in levels]
         self.spilled_pages = Counter[str]()
         self.tree = EditableTree()
-        self.shelves: list[Shelf] = []
-        self.archive: Archive | None = None
-        self._page_tokens = layout.page_tokens
+        self.pool = pools[0]
+        self._page_tokens = self.pool.layout.page_tokens
         self._unsure: set[int] = set()  # strands that no tier may hold any more
+        self._top = 0  # the first level that may be touched
         tiers: list[Tier] = []
         for number, level in reversed(list(enumerate(levels))):
-            size = (level.capacity_pages, layout.page_tokens, level.ttl_s)
+            size = (level.capacity_pages, self._page_tokens, level.ttl_s)
             land = partial(self._land, number)
             tiers.insert(0, SpillingTier(*size, 1.0, tiers[0], land) if tiers else Tier(*size))
         self._cache = Cache(tiers)
-        self.pool = Pool(layout, int(levels[0].capacity_pages), device, device)
-        for level, tier in zip(levels, tiers, strict=True):
-            if level.name == "ssd":
-                self.archive = Archive(tier, layout, folder, self.tree)
-                self.shelves.append(self.archive)
-            elif level.name == "host":
-                self.shelves.append(
-                    Shelf(tier, Pool(layout, int(tier.capacity_pages), CPU, device))
-                )
-            else:
-                self.shelves.append(Shelf(tier, self.pool))
-            self.shelves[-1].dropped_strands = self._unsure
-        try:
-            self._orders = count(1 + (self.archive.recover(now_s) if self.archive else 0))
-        except BaseException:
-            self.close()
-            raise
+        self.archive = Archive(tiers[-1], files, self.tree, clock) if files else None
+        self.shelves = [*map(Shelf, tiers, pools), *filter(None, [self.archive])]
+        for shelf in self.shelves:
+            shelf.dropped_strands = self._unsure
+        self._orders = count(1 + (self.archive.recover(clock()) if self.archive else 0))
 
     def put(
         self, scope: bytes, keys: Sequence[bytes], parts: Sequence[Tensor], now_s: float
     ) -> int:
         """Store as many leading pages as VRAM holds, and return how many that is."""
         vram = self.shelves[0]
-        with self._interned(scope, keys, now_s) as (path, depth), self._room(path, depth, now_s):
-            if pages := vram.missing(path, depth):
-                with vram.adding(pages) as slots:
-                    self.pool.scatter(parts, [index for _, index in pages], slots)
+        path, depth = self._intern(scope, keys, now_s)
+        stamp, reserved = self._make_room(path, depth, now_s)
+        if pages := vram.missing(path, depth):
+            self.pool.scatter(parts, [index for _, index in pages], vram.add(pages))
+        self._keep(path, depth, stamp, reserved)
         return depth // self._page_tokens
 
     def load(
@@ -82,27 +70,29 @@ class Stack:
     ) -> tuple[list[int], dict[str, int]]:
         """Bring the longest cached prefix to VRAM. Return its slots, and its pages by tier."""
         vram, *lower = self.shelves
-        with self._interned(scope, keys, now_s) as (path, depth):
-            pages = pages_of(path, 0, min(depth, self._cache.depth(path)), self._page_tokens)
-            lost = iter(pages)
-            for shelf in self.shelves:
-                lost = filterfalse(shelf.slots.__contains__, lost)
-            del pages[next(lost, (0, len(pages)))[1] :]
-            with self._room(path, len(pages) * self._page_tokens, now_s):
-                vram.sweep()
-                ends = [self._held(pages)]
-                for shelf in lower:
-                    vram.fetch(pages, shelf)
-                    ends.append(self._held(pages))
+        path, depth = self._intern(scope, keys, now_s)
+        pages = pages_of(path, 0, min(depth, self._cache.depth(path)), self._page_tokens)
+        lost = iter(pages)
+        for shelf in self.shelves:
+            lost = filterfalse(shelf.slots.__contains__, lost)
+        del pages[next(lost, (0, len(pages)))[1] :]
+        stamp, reserved = self._make_room(path, depth := len(pages) * self._page_tokens, now_s)
+        vram.sweep()
+        ends = [self._held(pages)]
+        for shelf in lower:
+            vram.fetch(pages, shelf)
+            ends.append(self._held(pages))
+        self._keep(path, depth, stamp, reserved)
         by_tier = zip(self.names, [0, *ends], ends, strict=False)
         slots = [vram.slots[page] for page in pages[: ends[-1]]]
         return slots, {name: end - start for name, start, end in by_tier if end > start}
 
-    def tend(self, now_s: float) -> None:
-        """Spill, expire and free what is due."""
+    def tend(self, now_s: float, top: int = 0) -> None:
+        """Spill, expire and free what is due, from the level `top` down."""
+        self._top = top
         if self.archive:
             self.archive.check_files()
-        for tier in self._cache.tiers:
+        for tier in self._cache.tiers[top:]:
             tier.tend(now_s)
         for shelf in self.shelves:
             shelf.sweep()
@@ -132,26 +122,15 @@ class Stack:
             tier.reserve(-int(tier.capacity_pages))
         self.tend(now_s)
 
-    def close(self) -> None:
-        if self.archive:
-            self.archive.close()
-
-    @contextmanager
-    def _interned(
-        self, scope: bytes, keys: Sequence[bytes], now_s: float
-    ) -> Iterator[tuple[Path, int]]:
+    def _intern(self, scope: bytes, keys: Sequence[bytes], now_s: float) -> tuple[Path, int]:
         """A prompt's path, and how many of its tokens VRAM could hold."""
         self.tend(now_s)
         page = self._page_tokens
         depth = len(keys := keys[: len(self.pool.rows)]) * page
         path = self.tree.intern(scope, list(keys), range(page, depth + 1, page), depth)
-        try:
-            yield path, depth
-        finally:
-            self._unsure.update(strand for strand, _, _ in path)
+        return path, depth
 
-    @contextmanager
-    def _room(self, path: Path, depth: int, now_s: float) -> Iterator[None]:
+    def _make_room(self, path: Path, depth: int, now_s: float) -> tuple[Stamp, int]:
         """Renew a prefix and make room for it in VRAM, which then keeps the pages that came."""
         vram, stamp = self._cache.vram, (next(self._orders), now_s)
         self._cache.renew_copies(path, depth, stamp)
@@ -161,15 +140,16 @@ class Stack:
         if held := min(vram.depth(path), depth):
             vram.use(path, held, stamp)
         vram.reserve(reserved := vram.pages(depth - held))
-        pages = pages_of(path, 0, depth, self._page_tokens)
-        try:
-            vram.tend(now_s)
-            yield
-        finally:
-            vram.reserve(-reserved)
-            self.shelves[0].discard(pages[(whole := self._held(pages)) :])
-            if whole:
-                vram.use(path, whole * self._page_tokens, stamp, NO_TTL)
+        vram.tend(now_s)
+        return stamp, reserved
+
+    def _keep(self, path: Path, depth: int, stamp: Stamp, reserved: int) -> None:
+        vram, pages = self._cache.vram, pages_of(path, 0, depth, self._page_tokens)
+        vram.reserve(-reserved)
+        self.shelves[0].discard(pages[(whole := self._held(pages)) :])
+        if whole:
+            vram.use(path, whole * self._page_tokens, stamp, NO_TTL)
+        self._unsure.update(strand for strand, _, _ in path)
 
     def _held(self, pages: Sequence[Page]) -> int:
         """How many leading pages VRAM has."""
@@ -182,7 +162,9 @@ class Stack:
         below.tier.tend(now_s)
         depth = min(spill.depth, below.tier.depth(spill.path))
         pages = below.missing(spill.path, depth)
-        self.spilled_pages[self.names[number + 1]] += below.fetch(pages, *self.shelves[number::-1])
+        self.spilled_pages[self.names[number + 1]] += below.fetch(
+            pages, *self.shelves[self._top : number + 1][::-1]
+        )
         if below is self.archive:
             self.archive.note_use(spill.path, depth, spill.stamp[1])
             if self.archive.medium.failure:

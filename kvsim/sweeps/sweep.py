@@ -10,9 +10,8 @@ from loky import cpu_count
 
 from kvsim.config.loading import Source
 from kvsim.errors import InputError
-from kvsim.results.folder import ResultFolder, new_manifest
-from kvsim.results.tables import Tables
-from kvsim.results.writable import check_writable
+from kvsim.results.folder import ResultWriter, new_manifest, results_folder
+from kvsim.results.tables import Tables, load
 from kvsim.runner import collector_paused
 from kvsim.sim.replay import Progress
 from kvsim.sweeps.executors import connect, run_here, run_on_cluster, run_on_cores
@@ -27,6 +26,7 @@ def sweep(
     jobs: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
+    save_csv: bool = False,
     progress: Progress | None = None,
     **settings: Any,
 ) -> Tables:
@@ -38,13 +38,27 @@ def sweep(
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"--jobs {jobs}: give 1 or more")
-    check_writable(out)
-    with collector_paused():
-        axes, tasks = plan_tasks(config, *overrides, settings)
-    folder, manifest = ResultFolder(out), new_manifest(axes, [task.point for task in tasks])
+    with results_folder(out, save_csv) as output:
+        with collector_paused():
+            axes, tasks = plan_tasks(config, *overrides, settings)
+        manifest = new_manifest(axes, [task.point for task in tasks])
+        _fill(ResultWriter(output, manifest, overwrite), tasks, jobs, scheduler, progress)
+        tables = load(output)
+        if save_csv:
+            tables.write_csv(output)
+    return tables
+
+
+def _fill(
+    folder: ResultWriter,
+    tasks: list[Task],
+    jobs: int | None,
+    scheduler: str | None,
+    progress: Progress | None,
+) -> None:
     # An address that is wrong must not cost the results that `overwrite` removes.
     with connect(scheduler) if scheduler else nullcontext() as client:
-        folder.begin(manifest, overwrite)
+        folder.begin()
         todo = _to_run(tasks, folder)
         # Live replays would slow each other down, and spoil their measurements.
         live = any(task.config.tensors.text != "none" for task in todo)
@@ -58,8 +72,7 @@ def sweep(
                 folder.save(task.point, outcome)
                 if progress:
                     progress(done, len(todo))
-    folder.finish(manifest)
-    return Tables(folder)
+    folder.finish()
 
 
 def list_points(
@@ -70,7 +83,7 @@ def list_points(
     return [{**{axis: t.point.labels[axis] for axis in axes}, "error": t.error} for t in tasks]
 
 
-def _to_run(tasks: list[Task], folder: ResultFolder) -> list[Task]:
+def _to_run(tasks: list[Task], folder: ResultWriter) -> list[Task]:
     """Each point that is missing, once. Those that cannot run are saved with their error."""
     missing = [task for task in tasks if not folder.is_done(task.point)]
     if saved := len(tasks) - len(missing):

@@ -53,13 +53,12 @@ def assemble(name: str, reading: Reading, naming: Naming) -> Trace:
 def _check_units(name: str, requests: RequestTable, reading: Reading) -> None:
     first_s, last_s = requests.arrivals_s[0], requests.arrivals_s[-1]
     if last_s > _LATEST_S:
-        unit = "milliseconds" if reading.in_milliseconds else "seconds"
         raise InputError(
             f"{name}:{requests.lines[-1]}: its time is past the year 2286, so it is in too fine a "
-            f"unit; give times in {unit}"
+            f"unit; give times in {reading.unit}"
         )
     # Seconds would shrink a day to 86 s, and today's date to a day in January 1970.
-    if reading.in_milliseconds and (0 < last_s - first_s < 100 or 1.5e6 < first_s < 2.5e6):
+    if reading.unit == "milliseconds" and (0 < last_s - first_s < 100 or 1.5e6 < first_s < 2.5e6):
         span = format_seconds(last_s - first_s)
         reading.notes.append(
             f"Timestamps are read as milliseconds, so the trace spans {span}. "

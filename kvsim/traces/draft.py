@@ -31,4 +31,4 @@ class Reading(Struct):
     drafts: Iterable[Draft]
     notes: list[str] = []  # what the user should know
     generated: bool = False
-    in_milliseconds: bool = False  # whether its format has a unit that is easily mistaken
+    unit: str = "seconds"  # of the times in its file

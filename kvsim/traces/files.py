@@ -1,135 +1,128 @@
-"""Opens a trace file, tells its format from its first row, and places any error in it."""
+"""Finds the files of a trace or log, and opens them, packed or not."""
 
-import io
 import os
 import re
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Protocol
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from io import BufferedReader, RawIOBase
+from math import inf
+from typing import IO, Any, cast
 
-import msgspec
+from msgspec import Struct
 
 from kvsim.errors import InputError
-from kvsim.logs.call import Options
-from kvsim.logs.files import format_of, opened, read_logs
-from kvsim.logs.lines import BOM, MOST_LINE_BYTES, check_values, json_texts
-from kvsim.schema_errors import explain
-from kvsim.traces.draft import Draft, Naming, Reading
-from kvsim.traces.mooncake import BailianReader, MooncakeReader
-from kvsim.traces.native import NativeReader
-from kvsim.traces.vllm_run import MEASURED, WORKLOAD, VllmReader, add_measurements, run_file
-lazy from kvsim.traces.from_logs import log_drafts, log_notes
+lazy from kvsim.output import written_files
 
-_MOST_VALUES = 5_000_000  # in one row
-_FIX = "write one JSON object on each line"
-
-
-class Reader(Protocol):
-    notes: list[str]
-
-    @property
-    def row_type(self) -> type[msgspec.Struct]: ...
-
-    def read(self, text: str, line: int) -> Draft:
-        """Read one row, or raise ValueError with the fault and its fix."""
-
-
-# By a key that tells the format, in the order in which they are tried.
-READERS: dict[str, Callable[[Naming], Reader]] = {
-    "arrival_s": NativeReader,
-    "input_toks": VllmReader,
-    "parent_chat_id": BailianReader,
-    "timestamp": MooncakeReader,
+_BUFFER_BYTES = 1 << 16
+# By suffix: the module of `compression`, and the most that a real log shrinks under it.
+_PACKINGS = {
+    ".gz": ("gzip", 500),
+    ".zst": ("zstd", 5000),
+    ".xz": ("lzma", 5000),
+    ".bz2": ("bz2", 5000),
 }
+_MOST_BYTES = 64 << 30
+# A packed file may have this much, and this many lines, and then more for each packed byte.
+_FREE_BYTES, _FREE_LINES = 64 << 20, 1_000_000
+# A log's name, then any number or date that rotation added, then any other ending.
+_NAME = r"(?is)(.*\.(?:jsonl|ndjson|json|csv|tsv|log))(?:[._-]\d[\d._:T-]*Z?)?(\..*)?"
 
 
-def read_file(path: str, naming: Naming, options: Options) -> Reading:
-    """The requests in a trace, or in a file or folder of logs."""
-    if file := run_file(path):
-        reading = read_trace(file, naming)
-        beside = os.path.join(os.path.dirname(file), MEASURED)
-        if os.path.basename(file) == WORKLOAD and os.path.isfile(beside):
-            reading.drafts = planned = list(reading.drafts)
-            if not add_measurements(planned, list(read_trace(beside, naming).drafts)):
-                reading.notes.append(
-                    f"{beside} has other requests than the workload, so it is not compared."
-                )
-        return reading
-    # A pipe can be read only once, and a file that is no log gets a trace's errors.
-    real = os.path.expanduser(path)
-    kind = format_of(path, options) if os.path.isfile(real) else "trace"
-    is_table = path.lower().endswith((".csv", ".tsv"))
-    if not os.path.isdir(real) and kind in ("trace", "empty", None) and not is_table:
-        return read_trace(path, naming)
-    logs, traces = read_logs([path], options)
-    if traces:
-        raise InputError(
-            f"{path}: traces have ids and clocks of their own; give one, as {traces[0]}"
-        )
-    drafts = (draft for log in logs for draft in log_drafts(log))
-    return Reading(drafts, [note for log in logs for note in log_notes(log)])
+class Listing(Struct, frozen=True):
+    files: dict[str, bool]  # whether each was named, rather than found in a folder
+    unknown: list[str]  # named like logs, but with an ending such as .bak
+    copies: dict[str, str]  # left out, since the other file has all that they have
 
 
-def read_trace(path: str, naming: Naming) -> Reading:
-    """The file is read, and its faults raised, as the drafts are taken."""
-    reading = Reading(())
-    reading.drafts = _read_rows(path, naming, reading)
-    return reading
+def list_files(paths: Sequence[str]) -> Listing:
+    """Each file once. What kvsim itself has saved in a folder is no part of it."""
+    found: dict[str, tuple[str, bool]] = {}  # by real path
+    unknown: list[str] = []
+    for given in map(os.path.expanduser, paths):
+        files, results = [] if os.path.isdir(given) else [given], set()
+        for folder, _, names in os.walk(given):
+            results |= written_files(folder, names)
+            for name in names:
+                path, parts = os.path.join(folder, name), re.fullmatch(_NAME, name)
+                if parts and path not in results and os.path.isfile(path):
+                    is_log = not parts[2] or parts[2].lower() in _PACKINGS
+                    (files if is_log else unknown).append(path)
+        for path in sorted(files):
+            found.setdefault(os.path.realpath(path), (path, path == given))
+    copies = _copies([path for path, _ in found.values()])
+    return Listing({p: named for p, named in found.values() if p not in copies}, unknown, copies)
 
 
-def _read_rows(path: str, naming: Naming, reading: Reading) -> Iterator[Draft]:
-    reader = None
-    with opened(path) as file:
-        for line, text in enumerate(_lines(file), 1):
-            if len(text) > _MOST_VALUES:
-                _check_long_line(f"{path}:{line}", text)
-            try:
-                reader = reader or _choose_reader(text, naming)
-                yield reader.read(text, line)
-            except (ValueError, msgspec.DecodeError, RecursionError) as error:
-                if not (text.isspace() or text.startswith(("#", "//", "```"))):
-                    raise InputError(f"{path}:{line}: {_fault(error, text, reader)}") from None
-    if reader is None:
-        raise InputError(f"{path}: the trace has no requests; {_FIX}")
-    reading.notes += reader.notes
-    reading.in_milliseconds = type(reader) is MooncakeReader
-
-
-def _lines(file: io.BufferedReader) -> Iterator[str]:
-    """The items of a file that is one JSON array count as its lines."""
-    if file.peek(1).removeprefix(BOM).lstrip().startswith(b"["):
-        return map(bytes.decode, json_texts(file))
-    return iter(partial(io.TextIOWrapper(file, "utf-8-sig").readline, MOST_LINE_BYTES), "")
-
-
-def _check_long_line(place: str, text: str) -> None:
-    if len(text) == MOST_LINE_BYTES:
-        raise InputError(f"{place}: the line is over 256 MiB; {_FIX}")
+@contextmanager
+def opened(path: str) -> Iterator[BufferedReader]:
+    """A file's bytes. Any fault in reading it becomes an error that names it."""
+    packing = _PACKINGS.get(os.path.splitext(path)[1].lower())
     try:
-        check_values(text.encode(), _MOST_VALUES)
+        with open(os.path.expanduser(path), "rb", _BUFFER_BYTES) as file:
+            unpacked = packing and BufferedReader(_Unpacked(file, *packing), _BUFFER_BYTES)
+            yield cast(BufferedReader, unpacked or file)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; give the path of a trace or log") from None
     except ValueError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(f"{path}: {error}") from None
 
 
-def _fault(error: Exception, text: str, reader: Reader | None) -> str:
-    if isinstance(error, msgspec.ValidationError):
-        return explain(error, reader.row_type) if reader else f"not a JSON object; {_FIX}"
-    if isinstance(error, RecursionError):
-        return "the JSON is nested too deeply; correct the row"
-    if not isinstance(error, msgspec.DecodeError):
-        return str(error)
-    if reader and not text.endswith("\n") and "truncated" in str(error):
-        return "the last line is cut short; if the file is still being written, wait, or remove it"
-    if number := re.search(r"[:,\[]\s*(NaN|-?Infinity)\b", text):
-        return f"{number[1]} is not a number that JSON has; correct the row"
-    return f"{error}; {_FIX}"
+def _copies(paths: Sequence[str]) -> dict[str, str]:
+    """Packing or rotating a log can leave a copy of it, or of its start, beside it."""
+    families = defaultdict(list)
+    for path in paths:
+        if (parts := re.fullmatch(_NAME, path)) and os.path.isfile(path):
+            families[parts[1]].append(path)
+    copies: dict[str, str] = {}
+    for family in (family for family in families.values() if family[1:]):
+        fullest: dict[bytes, list[str]] = defaultdict(list)  # by first line
+        for path in family:
+            with opened(path) as file:
+                alike = fullest[file.readline(_BUFFER_BYTES)]
+            if whole := next((other for other in alike if _starts(other, path)), None):
+                copies[path] = whole
+            else:
+                copies |= {other: path for other in alike if _starts(path, other)}
+                alike[:] = [*(other for other in alike if other not in copies), path]
+    return copies
 
 
-def _choose_reader(text: str, naming: Naming) -> Reader:
-    keys = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
-    for key, reader in READERS.items():
-        if key in keys:
-            return reader(naming)
-    raise ValueError(
-        "unknown trace format; a row needs arrival_s (kvsim's format) or timestamp (Mooncake's)"
-    )
+def _starts(path: str, start: str) -> bool:
+    """Whether a file begins with all of another."""
+    return all(map(bytes.startswith, _chunks(path, endless=True), _chunks(start)))
+
+
+def _chunks(path: str, endless: bool = False) -> Iterator[bytes]:
+    with opened(path) as file:
+        while (chunk := file.read(_BUFFER_BYTES)) or endless:
+            yield chunk
+
+
+class _Unpacked(RawIOBase):
+    def __init__(self, file: IO[bytes], module: str, most_ratio: int) -> None:
+        self._file, self._name, self._most_ratio = file, module, most_ratio
+        self._unpacked = import_module(f"compression.{module}").open(file)
+        self._bytes = self._lines = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._unpacked.read(len(buffer))
+        except Exception as error:  # each module has errors of its own
+            raise ValueError(f"not a whole {self._name} file ({error}); copy it again") from None
+        self._bytes += len(data)
+        self._lines += data.count(b"\n") or data.count(b"\r")
+        packed = self._file.tell() if self._file.seekable() else inf
+        most_bytes = min(_MOST_BYTES, _FREE_BYTES + self._most_ratio * packed)
+        # A real row takes a packed byte or more, since its time at least is its own.
+        if self._bytes > most_bytes or self._lines > _FREE_LINES + packed:
+            raise ValueError(
+                f"it unpacks to more than a log or trace does ({self._bytes:,} bytes and "
+                f"{self._lines:,} lines so far); if it is one, unpack it first"
+            )
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,1 +1,0 @@
-"""Reads the logs of API clients and gateways as calls: counters and structure, never text."""

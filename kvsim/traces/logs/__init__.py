@@ -1,0 +1,1 @@
+"""The calls in a log of an API client or gateway: counters and structure, never text."""

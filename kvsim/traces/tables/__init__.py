@@ -1,0 +1,1 @@
+"""Tables as spreadsheets and gateways write them: their headers, numbers and times."""
