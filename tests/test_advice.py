@@ -1,5 +1,7 @@
 """Figures and choices that people spend money on."""
 
+import sys
+
 import pytest
 
 import kvsim
