@@ -7,7 +7,7 @@ from typing import Any
 from benchmarks import traffic
 from benchmarks.formats import FORMATS
 from kvsim import presets
-from kvsim.sim.eviction import POLICIES
+from kvsim.cache.eviction import POLICIES
 from kvsim.sim.routers import ROUTERS
 from kvsim.traces.workloads import WORKLOADS
 

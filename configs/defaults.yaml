@@ -23,14 +23,18 @@ workers: 8                  # model replicas, each with its own cache
 gpus_per_worker: 1          # tensor parallelism
 link_bandwidth: null        # for its all-reduces; null is the GPU's own, or the calibration's
 gpu_hourly_usd: null        # null is the preset's assumed rent
-eviction: lru               # likely_reuse; or FILE.py:Class
 timing: engine              # instant: no service time, hit rates only
 tensors: none               # real: the store carries out every move; model: with the model's own KV
 devices: auto               # for real tensors: every GPU, or else the CPU; or [cuda:0, cuda:1]
 
+eviction:                   # `eviction: NAME` is short for `eviction: {name: NAME}`
+  name: lru                 # likely_reuse; or FILE.py:Class
+  options: {}               # keywords for your class
+
 router:                     # `router: NAME` is short for `router: {name: NAME}`
   name: sticky              # round_robin, random, least_loaded, cache_aware, approximate, soonest;
                             # or FILE.py:Class
+  options: {}               # keywords for your class
   ttl: never                # sticky: how long it remembers an idle session
   load_weight: 0.1          # cache_aware: a token in progress, against a token to compute
 

@@ -100,9 +100,9 @@ def _summarise(
     overload = notes.overload(records, first)
     usage = summary.usage(records, first, setup)
     evicted_share = usage["missed_tokens"]["evicted"] / (usage["prompt_tokens"] or 1)
-    lost = notes.lost_spills(evicted_share, replay.keepers[-1], setup.tiers[0].ttl_s)
+    lost = notes.lost_spills(evicted_share, replay.fleet.cache.tiers[-1], setup)
     duration_s = max(records.finishes_s) - setup.warmup_s
-    tiers = summary.storage(replay.keepers, setup)
+    tiers = summary.storage(replay.fleet, setup)
     worn = list(add_wear(tiers, setup, duration_s))
     dollars, prices = cost(records, first, setup, price_list(config))
     unpriced = notes.unpriced(dollars["unpriced_models"])

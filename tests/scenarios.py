@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from itertools import accumulate
 from math import ceil, inf
 
+from msgspec.structs import replace
+
+from kvsim.cache.eviction import Policy
+from kvsim.hardware.step_time import StepTime
 from kvsim.rules.book import RuleBook
 from kvsim.sim.replay import Replay
 from kvsim.sim.setup import RouterSpec, Setup, TierSpec
-from kvsim.sim.step_time import StepTime
 from kvsim.traces.assemble import assemble
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Naming, Reading
@@ -25,6 +28,9 @@ class Prompt:
     breakpoints: list
     output_tokens: int
     reply: tuple
+    row: int
+    session: str = None
+    think_s: float = None
 
     def __post_init__(self):
         self.block_ends = list(accumulate(tokens for _, _, tokens in self.blocks))
@@ -60,7 +66,7 @@ def random_prompts(random):
         while any((p.blocks, p.output_tokens) == (blocks, output) for p in prompts):
             output += 1
         reply = ("assistant", str(number), output)
-        prompts.append(Prompt(now_s, workspace, blocks, marks, output, reply))
+        prompts.append(Prompt(now_s, workspace, blocks, marks, output, reply, number))
         now_s += random.choice(gaps_s)
     return prompts
 
@@ -79,9 +85,9 @@ def random_setup(random, prompts, *, timed=None, roomy=False):
                 f"tier{level}",
                 scale if scale == inf else int(largest * scale),
                 random.choice([3600, 3600, 600, inf] if level else [300, 300, 16, inf]),
-                *rates,
                 shared_by,
                 random.choice([0.25, 0.5, 1]),
+                *rates,
             )
         )
     name = random.choice(["two-tier", "anthropic", "openai", "vllm"])
@@ -105,6 +111,29 @@ def random_setup(random, prompts, *, timed=None, roomy=False):
     )
 
 
+class ByOutput(Policy):
+    """Far from the order of use, and with ties."""
+
+    def rank(self, request, now_s):
+        return [now_s - 100, now_s, 50][request.output_tokens % 3]
+
+
+def varied(random, prompts, setup):
+    """The set-up with other policies, and perhaps a closed loop."""
+    for prompt in prompts:
+        prompt.session, prompt.think_s = random.choice("uvwxyz"), random.choice([0.125, 4, 400])
+    return replace(
+        setup,
+        router=random.choice([setup.router, setup.router, RouterSpec("least_loaded")]),
+        eviction=random.choice([None, ByOutput]),
+        write_policy=random.choice(["write_back", "write_through", "second_use"]),
+        closed_loop=random.random() < 0.4,
+        offloads_replies=random.random() < 0.5,
+        loads_if_sooner=random.random() < 0.4,
+        overlaps_loads=random.random() < 0.3,
+    )
+
+
 def to_requests(prompts, setup):
     drafts = []
     for line, prompt in enumerate(prompts):
@@ -113,12 +142,16 @@ def to_requests(prompts, setup):
             content.add_named(*block)
         draft = content.draft(line, prompt.arrival_s, prompt.output_tokens, prompt.breakpoints)
         draft.request.workspace = prompt.workspace
+        draft.request.session, draft.request.think_s = prompt.session, prompt.think_s
         drafts.append(draft)
     naming = Naming(replies=setup.book[None].parameters.cache_output)
     return assemble("scenario", Reading(drafts), naming).requests
 
 
-def replay(prompts, setup):
+def replay(prompts, setup, checked=False):
     done = Replay(setup, to_requests(prompts, setup), batch_size=1)
+    if checked:
+        step = done.env.step
+        done.env.step = lambda: (step(), done.fleet.check_invariants())
     done.run()
     return done

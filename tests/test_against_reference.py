@@ -7,20 +7,27 @@ from random import Random
 import msgspec
 import pytest
 
+from kvsim.cache.eviction import LikelyReuse
 from kvsim.prefix.uses import Uses
 from kvsim.request_table import RequestTable
-from kvsim.sim.eviction import LikelyReuse
 from kvsim.sim.setup import RouterSpec
 from tests.reference.fleet import Fleet
-from tests.scenarios import random_prompts, random_setup, replay
+from tests.scenarios import random_prompts, random_setup, replay, varied
 
 SEEDS = range(400)
 
 
-def scenario(seed, **options):
+def scenario(seed, vary=False, **options):
     random = Random(seed)
     prompts = random_prompts(random)
-    return prompts, random_setup(random, prompts, **options)
+    setup = random_setup(random, prompts, **options)
+    return prompts, varied(random, prompts, setup) if vary else setup
+
+
+def moved_pages(fleet):
+    return [
+        [(fleet.spilled_pages[t], fleet.loaded_pages[t]) for t in ts] for ts in fleet.cache.tiers
+    ]
 
 
 def outcomes(records):
@@ -42,23 +49,24 @@ def misses(records):
     return [{c: n for c, n in zip(records.missed, row, strict=True) if n} for row in rows]
 
 
-def check_against_reference(seed):
-    prompts, setup = scenario(seed)
-    fast, plain = replay(prompts, setup), Fleet(setup)
+def check_against_reference(seed, vary):
+    prompts, setup = scenario(seed, vary)
+    fast, plain = replay(prompts, setup, checked=True), Fleet(setup)
     expected = [
         (j.worker, j.read_by_tier, dict(j.written), j.first_token_s, j.finish_s, j.preemptions)
         for j in plain.replay(prompts)
     ]
-    assert outcomes(fast.records) == expected
-    assert [[(k.spilled_bytes, k.loaded_bytes) for k in level] for level in fast.keepers] == [
+    assert outcomes(fast.records) == expected, seed
+    assert moved_pages(fast.fleet) == [
         [(tier.spilled_pages, tier.loaded_pages) for tier in level] for level in plain.levels
     ]
 
 
+@pytest.mark.parametrize("vary", [False, True])
 @pytest.mark.parametrize("first_seed", SEEDS[::50])
-def test_reads_writes_times_and_bytes_equal_the_plain_models(first_seed):
+def test_reads_writes_times_and_bytes_equal_the_plain_models(first_seed, vary):
     for seed in range(first_seed, first_seed + 50):
-        check_against_reference(seed)
+        check_against_reference(seed, vary)
 
 
 def test_scenarios_reach_every_mechanism():
@@ -71,6 +79,30 @@ def test_scenarios_reach_every_mechanism():
         seen.update(["preempted"] * sum(records.preemptions))
     assert len(seen) == 12 + 3 + 1
     assert min(seen.values()) >= 10
+
+
+@pytest.mark.parametrize(
+    "field",
+    [
+        "eviction",
+        "write_policy",
+        "closed_loop",
+        "offloads_replies",
+        "loads_if_sooner",
+        "overlaps_loads",
+    ],
+)
+def test_scenarios_are_changed_by_every_policy(field):
+    def result(prompts, setup):
+        done = replay(prompts, setup)
+        return outcomes(done.records), moved_pages(done.fleet)
+
+    def is_changed(seed):
+        (prompts, setup), usual = scenario(seed, vary=True), getattr(scenario(seed)[1], field)
+        plain = msgspec.structs.replace(setup, **{field: usual})
+        return setup != plain and result(prompts, setup) != result(prompts, plain)
+
+    assert sum(map(is_changed, SEEDS)) >= 5
 
 
 def test_miss_causes_sum_to_the_tokens_not_read():
@@ -93,10 +125,8 @@ def test_a_cause_is_not_named_where_it_cannot_occur():
 
 def test_all_memory_is_released_at_the_end():
     for seed in SEEDS:
-        for keeper in replay(*scenario(seed)).keepers[0]:
-            assert keeper.tier.reserved_pages == 0
-            assert keeper.tier.free_pages == keeper.tier.capacity_pages
-            assert 0 <= keeper.tier.used_pages <= keeper.tier.capacity_pages
+        for vram in replay(*scenario(seed, vary=True)).fleet.cache.tiers[0]:
+            assert (vram.reserved_pages, vram.free_pages) == (0, vram.capacity_pages)
 
 
 @pytest.mark.parametrize("router", ["sticky", "approximate", "soonest"])

@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 import kvsim
+from kvsim.cache.eviction import Policy
 from tests.conftest import ROOT
 from tests.rows import block, column, missed, mooncake_row, reads, row
 from tests.scenarios import replay
@@ -109,15 +110,55 @@ def test_a_users_router_and_eviction_policy_are_named_in_the_config(tmp_path, wr
         kvsim.run(router=f"{tmp_path}/mine.py:Gone")
 
 
+OPTIONS = """
+class Fixed:
+    def __init__(self, workers, to, names):
+        assert names == {"a": [1.5, True, "x"], "b": 2}
+        self.to = to
+        fields = ["load_tokens", "prefill_s", "would_read"]
+        assert [name for name in dir(workers[0]) if name[0] != "_"] == fields
+
+    def route(self, request, now_s):
+        fields = ["model", "output_tokens", "prompt_tokens", "session", "workspace"]
+        assert [name for name in dir(request) if name[0] != "_"] == fields
+        return self.to
+
+class Signed:
+    def __init__(self, sign=1):
+        self.sign = sign
+
+    def rank(self, request, now_s):
+        return self.sign * now_s
+"""
+
+
+def test_plug_ins_take_options_and_see_only_the_documented_interface(tmp_path, write_trace):
+    (tmp_path / "mine.py").write_text(OPTIONS)
+    (config := tmp_path / "c.yaml").write_text(
+        "router: {name: mine.py:Fixed, options: {to: 1, names: {a: [1.5, true, x]}}}\n"
+        "eviction: {name: mine.py:Signed, options: {sign: -1}}\n"
+        "tiers: {vram: {capacity: 1024 tokens}, ssd: null}"
+    )
+    settings = {"trace": write_trace([mooncake_row(9 * n, [n % 3]) for n in range(4)])}
+    settings |= {"router.options.to": "3", "router.options.names.b": 2}
+    result = kvsim.run(config, settings)
+    assert (column(result, "worker"), reads(result)) == ([3] * 4, [0, 0, 0, 512])
+    assert kvsim.run(result.summary["config"]).rows == result.rows
+    assert reads(kvsim.run(config, settings, {"eviction.options.sign": 1})) == [0] * 4
+    for change in ({"eviction.options.sing": 1}, {"eviction": "lru"}, {"router": "sticky"}):
+        with pytest.raises(kvsim.InputError, match=r"options: .* cannot take them"):
+            kvsim.run(config, settings, change)
+
+
 def test_ranks_in_order_of_use_give_lru_and_any_ranks_keep_a_tier_sound():
-    class InOrder:
+    class InOrder(Policy):
         uses = 0
 
         def rank(self, request, now_s):
             self.uses += 1
             return self.uses
 
-    class Arbitrary(Random):
+    class Arbitrary(Random, Policy):
         def rank(self, request, now_s):
             return self.choice([0, 1, now_s])
 
@@ -127,9 +168,8 @@ def test_ranks_in_order_of_use_give_lru_and_any_ranks_keep_a_tier_sound():
         if not any(plain.preemptions):
             ranked = replay(prompts, msgspec.structs.replace(setup, eviction=InOrder))
             assert outcomes(ranked.records) == outcomes(plain), seed
-        done = replay(prompts, msgspec.structs.replace(setup, eviction=lambda: Arbitrary(1)))
-        for tier in (keeper.tier for level in done.keepers for keeper in level):
-            assert 0 <= tier.used_pages <= tier.capacity_pages
+        done = replay(prompts, msgspec.structs.replace(setup, eviction=lambda: Arbitrary(1)), True)
+        for tier in (tier for level in done.fleet.cache.tiers for tier in level):
             reachable = {
                 s
                 for r in done.records.requests

@@ -4,7 +4,7 @@ import pytest
 
 import kvsim
 from kvsim import presets
-from kvsim.models import Gpu, Model, free_kv_bytes
+from kvsim.hardware.models import Gpu, Model, free_kv_bytes
 from tests.rows import column, mooncake_row
 
 

@@ -14,7 +14,7 @@ from kvsim.store.pool import Pool
 from tests.conftest import DEVICES, ROOT
 from tests.rows import mooncake_row
 from tests.scenarios import to_requests
-from tests.test_against_reference import scenario
+from tests.test_against_reference import moved_pages, scenario
 from tests.test_cli import command
 
 RETURNING = [mooncake_row(0, [1, 2]), mooncake_row(400, [1, 2, 3])]
@@ -48,7 +48,7 @@ def test_live_and_simulated_runs_agree_under_pressure(mooncake, tmp_path, tiny, 
 def test_the_store_follows_forks_preemptions_and_shared_devices(tmp_path):
     spec = LiveSpec(find_model("smollm2-135m"), False, ["cpu"])
     for seed in range(300):
-        prompts, setup = scenario(seed)
+        prompts, setup = scenario(seed, vary=seed % 2)
         size = 8 * setup.page_tokens
         tiers = [
             msgspec.structs.replace(
@@ -63,10 +63,11 @@ def test_the_store_follows_forks_preemptions_and_shared_devices(tmp_path):
         setup = msgspec.structs.replace(setup, tiers=tiers, page_bytes=size)
         replay, found = replay_live(setup, to_requests(prompts, setup), spec, None)
         assert found["corrupt_blocks"] == 0, seed
-        for level, tier in list(zip(replay.keepers, found["tiers"].values(), strict=True))[1:]:
-            assert tier["spills"]["size_bytes"] == sum(k.spilled_bytes for k in level), seed
-            assert tier["loads"]["size_bytes"] == sum(k.loaded_bytes for k in level), seed
-            assert tier["allocated_bytes"] <= level[0].spec.capacity_pages * size * len(level)
+        levels = zip(tiers, moved_pages(replay.fleet), found["tiers"].values(), strict=True)
+        for kind, level, tier in list(levels)[1:]:
+            moved = [size * sum(pages) for pages in zip(*level, strict=True)]
+            assert [tier[way]["size_bytes"] for way in ("spills", "loads")] == moved, seed
+            assert tier["allocated_bytes"] <= kind.capacity_pages * size * len(level)
 
 
 def test_a_block_damaged_on_disk_is_counted_and_recomputed(run_rows, tiny, monkeypatch):

@@ -30,7 +30,7 @@ def test_every_bit_comes_back_from_every_tier(tmp_path, dtype, device):
 def test_large_transfers_pass_through_staging_buffers(tmp_path, device):
     layout = Layout("wide", layers=8, kv_heads=8, head_dim=128, page_tokens=16)
     with open_store(tmp_path, layout, vram=1024, ssd=4096, device=device) as store:
-        store._stack.pool.staged = True  # as on a GPU
+        store._storage.pool.staged = True  # as on a GPU
         put(store, list(range(1024)))
         store.offload()
         put(store, prompt(7, 1024))
@@ -145,7 +145,7 @@ def test_prompts_that_no_tier_holds_are_forgotten(tmp_path):
             get(store, prompt(-name, 8))
             put(store, prompt(name, 8))
         store.stats()
-        assert len(store._stack.tree) <= 3
+        assert len(store._storage.tree) <= 3
 
 
 def test_a_store_that_nobody_refers_to_lets_go_of_its_files(tmp_path):
@@ -190,7 +190,7 @@ def test_kv_of_another_length_dtype_or_shape_is_refused(tmp_path, kv):
 
 def test_staging_buffers_made_in_inference_mode_work_outside_it(tmp_path):
     with open_store(tmp_path) as store:
-        store._stack.pool.staged = True  # as on a GPU
+        store._storage.pool.staged = True  # as on a GPU
         for name, inference in enumerate([True, False]):
             with torch.inference_mode(inference):
                 put(store, prompt(name, 8))

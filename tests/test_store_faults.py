@@ -344,7 +344,7 @@ def test_a_gpu_that_cannot_be_used_gives_the_cpu_or_a_clear_error(tmp_path, monk
 @pytest.mark.parametrize("device", DEVICES)
 def test_the_idle_thread_expires_files_and_leaves_the_gpu_alone(tmp_path, device):
     with open_store(tmp_path, clock=(clock := Clock()), device=device) as store:
-        store._stack.pool.staged = True  # as on a GPU
+        store._storage.pool.staged = True  # as on a GPU
         put(store, IDS)
         store.offload()
         clock.now_s += 3000

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from kvsim.audits.reach import Span
 from kvsim.audits.replay import EXPIRED, STRICT, Replayer
-from kvsim.manager.causes import CAUSES as RUN_CAUSES
+from kvsim.cache.causes import CAUSES as RUN_CAUSES
 from kvsim.pricing.bill import Bill
 from kvsim.pricing.rates import Usage
 from kvsim.units import format_seconds

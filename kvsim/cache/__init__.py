@@ -1,4 +1,4 @@
-"""Where does a block live now? Tiers, TTLs, capacity, pins and eviction.
+"""Where does a block live now, and why did it miss?
 
-A pure state machine: the time is an argument, and there is no I/O.
+A pure state machine: the time is an argument, there is no I/O, and a listener is told of each move.
 """

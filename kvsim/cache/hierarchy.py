@@ -8,7 +8,7 @@ from kvsim.prefix.tree import Path
 from kvsim.request import SHORT_TTL_S, Mark
 
 
-class Cache:
+class Hierarchy:
     """The first tier is GPU memory. A lower one may belong to several workers' caches."""
 
     def __init__(self, tiers: Sequence[Tier]) -> None:

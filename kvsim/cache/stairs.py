@@ -6,6 +6,7 @@ covers the tokens from the next step's end to its own.
 """
 
 from bisect import bisect_left
+from itertools import pairwise
 from typing import Any
 
 
@@ -57,6 +58,12 @@ def covering[Step: tuple[Any, ...]](stairs: list[Step], start: int, end: int) ->
         if step[1] >= end:
             break
     return steps
+
+
+def spans[Step: tuple[Any, ...]](stairs: list[Step], start: int, end: int) -> bool:
+    """Whether it is a staircase of exactly these tokens."""
+    ordered = all(a[0] < b[0] and a[1] > b[1] for a, b in pairwise(stairs))
+    return ordered and stairs[0][1] == end and stairs[-1][1] > start
 
 
 def _above[Step: tuple[Any, ...]](stairs: list[Step], depth: int) -> int:

@@ -8,14 +8,25 @@ from math import inf
 from msgspec import Struct
 
 from kvsim.cache import stairs
-from kvsim.cache.moves import Drop, Stamp
+from kvsim.cache.moves import Listener, Spill, Stamp
+from kvsim.cache.spill import SpillQueue
 from kvsim.prefix.tree import Path
-from kvsim.request import NO_TTL, Mark
+from kvsim.request import NO_TTL, SHORT_TTL_S, Mark
 from kvsim.units import deadline
+lazy from kvsim.cache.ranked import Ranking
 
-type _Ticket = tuple[
-    int, int, float, int
-]  # order, -start, time, strand: deeper strands leave first
+type _Ticket = tuple[int, int, float, int]
+"""(order, -start, time, strand), so that deeper strands leave first."""
+
+
+class Level(Struct, frozen=True):
+    """A kind of tier. A fleet has one for each `shared_by` workers."""
+
+    name: str
+    capacity_pages: float
+    ttl_s: float
+    shared_by: int = 1
+    spill_watermark: float = 1.0
 
 
 class Holding(Struct, gc=False):
@@ -33,7 +44,7 @@ class Holding(Struct, gc=False):
 
 
 class Tier:
-    """A prefix-closed set of tokens under LRU and a TTL.
+    """A prefix-closed set of tokens under a TTL, and under LRU unless it has a `ranking`.
 
     A parent is used whenever its child is, and takes on its TTL if that is longer. So the oldest
     tokens, and the first to expire, are always the tail of a strand, and no block outlives its
@@ -43,20 +54,32 @@ class Tier:
     the owner calls `trim` once it has spilled what it can.
     """
 
-    def __init__(self, capacity_pages: float, page_tokens: int, ttl_s: float) -> None:
-        self.capacity_pages = capacity_pages if capacity_pages == inf else int(capacity_pages)
+    def __init__(
+        self,
+        level: Level,
+        page_tokens: int,
+        listener: Listener,
+        place: tuple[int, int] = (0, 0),
+        spills: SpillQueue | None = None,
+        ranking: Ranking | None = None,
+    ) -> None:
+        self.capacity_pages = pages if (pages := level.capacity_pages) == inf else int(pages)
         self.page_tokens = page_tokens
-        self.ttl_s = ttl_s
+        self.ttl_s = level.ttl_s
+        self.place = place  # the number of its level, and of its first worker
+        self.spills = spills
         self.used_pages = 0
         self.free_pages = self.capacity_pages  # those that are neither pinned nor reserved
         self.evicted_pages = 0
         # Pages of running requests that are not in the cache, and so cannot be shared.
         self.reserved_pages = 0
-        self._demand_pages = 0  # the same, less what decoding has taken since a request changed it
+        self.demand_pages = 0  # the same, less what decoding has taken since a request changed it
         self.has_breakpoint_ttls = False
-        self.ages = ttl_s != inf  # whether anything here can expire or spill
-        # Whoever holds the bytes sets this to a list, and empties it as it carries the moves out.
-        self.drops: list[Drop] | None = None
+        self.ages = (
+            self.ttl_s != inf or spills is not None
+        )  # whether anything here can expire or spill
+        self._listener = listener
+        self._ranking = ranking
         self._holdings: dict[int, Holding] = {}
         self._untimed: list[_Ticket] = []
         self._queues = {NO_TTL: self._untimed}
@@ -66,7 +89,7 @@ class Tier:
         """The pages of a prefix of `tokens` tokens."""
         return -(-tokens // self.page_tokens)
 
-    def holds(self, strand: int) -> bool:
+    def __contains__(self, strand: int) -> bool:
         return strand in self._holdings
 
     def depth(self, path: Path) -> int:
@@ -123,6 +146,10 @@ class Tier:
         Without one, they must be resident and keep the TTLs that they have. A request that has a
         `pin` short of `depth` moves it there, in exchange for the pages that it had reserved.
         """
+        if self._ranking:
+            self._ranking.note(self._holdings, path, depth, stamp)
+        if self.spills:
+            self.spills.note(self, path, depth, stamp)
         order, time_s = stamp
         page = self.page_tokens
         for strand, start, end in path:
@@ -197,24 +224,56 @@ class Tier:
 
     def reserve(self, pages: int) -> None:
         """Set pages aside for a request, or give them back with a negative number."""
-        self.reserved_pages = self._demand_pages = self.reserved_pages + pages
+        self.reserved_pages = self.demand_pages = self.reserved_pages + pages
         self.free_pages -= pages
 
     def grow(self, pages: int) -> None:
         """Set pages aside for decoding, which evicts at once and starts no spill."""
         self.reserved_pages += pages
         self.free_pages -= pages
-        self.trim()
+        if self.used_pages + self.reserved_pages > self.capacity_pages:
+            self.trim()
 
     def tend(self, now_s: float) -> float:
-        """Expire, then evict. Return when to call again."""
+        """Spill, expire, then evict. Return when to call again."""
+        spill_s = inf
+        if spills := self.spills:
+            while (spill_s := spills.due_s(self)) <= now_s:
+                self.spill_next(now_s)
         due_s = self._quiet_until_s if now_s < self._quiet_until_s else self._expire(now_s)
-        self.trim()
-        return due_s
+        if self.used_pages + self.reserved_pages > self.capacity_pages:
+            self.trim()
+        return spill_s if spill_s < due_s else due_s
+
+    def spill_next(self, now_s: float) -> None:
+        """Take the oldest use that waits, due or not."""
+        assert self.spills
+        if (spill := self.spills.start(self, now_s)) and self._listener.send(self, spill, now_s):
+            self.land(spill, now_s)
+
+    def land(self, spill: Spill, now_s: float) -> None:
+        """Hand the tier below as much of the spill as was not evicted on the way."""
+        assert self.spills
+        below, path = self.spills.below, spill.path
+        self.spills.leaving, held = None, below.depth(path)
+        if depth := min(spill.depth, self.depth(path)):
+            for end, ttl_s in self.marks(path, depth):
+                if ttl_s > SHORT_TTL_S:
+                    below.use(path, end, spill.stamp, ttl_s)
+        self._listener.wake(below, below.tend(now_s))
+        gained = self.pages(below.depth(path)) - self.pages(held)
+        self._listener.landed(self, spill, gained if gained > 0 else 0, now_s)
 
     def trim(self) -> None:
-        """Evict the least recently used unpinned tokens until the tier is within its capacity."""
+        """Evict unpinned tokens until the tier is within its capacity."""
         excess = self.used_pages + self.reserved_pages - self.capacity_pages
+        if self._ranking and excess > 0:
+            unspilled = self.spills.first_unspilled() if self.spills else inf
+            while excess > 0 and (victim := self._ranking.lowest(self._holdings, unspilled)):
+                pages = self._cut_tail(victim[0], int(excess), victim[1])
+                self.evicted_pages += pages
+                excess -= pages
+            self._ranking.restore_pinned()
         while excess > 0:
             queue = self._untimed
             if self.has_breakpoint_ttls:
@@ -233,6 +292,26 @@ class Tier:
                 del self._holdings[strand]
             self._untimed.clear()
 
+    def check_invariants(self) -> None:
+        """What holds between any two events."""
+        holdings, pages = self._holdings.values(), self.pages
+        pinned = sum(pages(h.pins[-1]) - pages(h.start) for h in holdings)
+        forgotten = self.used_pages - sum(pages(h.end) - pages(h.start) for h in holdings)
+        assert forgotten == 0 or (forgotten > 0 and self.capacity_pages == inf)
+        assert self.used_pages + self.reserved_pages <= self.capacity_pages
+        assert self.free_pages == self.capacity_pages - pinned - self.reserved_pages >= 0
+        for holding in holdings:
+            assert holding.start == holding.pins[0] <= holding.pins[-1] <= holding.end
+            assert holding.pins == sorted(holding.pins)
+            assert stairs.spans(holding.uses, holding.start, holding.end)
+            assert not holding.ttls or stairs.spans(holding.ttls, holding.start, holding.end)
+            if holding.pins[-1] < holding.end and (self.ages or self.capacity_pages < inf):
+                assert holding.ticket in self._queues[holding.queue_ttl_s]
+                assert holding.ticket and holding.ticket[0] <= holding.uses[0][0]
+        if spills := self.spills:
+            warm = ((h.start, stairs.reach(h.uses, spills.latest + 1)) for h in holdings)
+            assert spills.warm_pages == sum(pages(end) - pages(start) for start, end in warm if end)
+
     def _expire(self, now_s: float) -> float:
         next_s, waits = inf, False
         # Shortest TTL first: cutting a tail can move its strand to a longer TTL's queue.
@@ -244,18 +323,13 @@ class Tier:
                     next_s = due_s if due_s < next_s else next_s
                     break
                 if holding := self._head(queue):
-                    if self._awaits_spill(order, ttl_s):
+                    goes_down = ttl_s > SHORT_TTL_S and ttl_s > self.ttl_s
+                    if goes_down and self.spills and self.spills.first_unspilled() <= order:
                         waits = True
                         break
                     self._cut_tail(holding, holding.end)
         self._quiet_until_s = -inf if waits else next_s
         return next_s
-
-    def _awaits_spill(self, order: int, ttl_s: float) -> bool:
-        return False
-
-    def _first_unspilled(self) -> float:
-        return inf
 
     def _lift_ttl(self, holding: Holding, end: int, ttl_s: float) -> None:
         if holding.ttls is None:
@@ -307,8 +381,10 @@ class Tier:
             end = max(end, ttls[1][1])
         pages = held_pages - 1 - (end - 1) // page
         self.used_pages -= pages
-        if self.drops is not None:
-            self.drops.append(Drop(holding.strand, end, holding.end))
+        if (spills := self.spills) and uses[0][0] > spills.latest:
+            spills.warm_pages -= pages
+        if self._listener.holds_bytes:
+            self._listener.dropped(self, holding.strand, end, holding.end)
         if end == holding.start:
             del self._holdings[holding.strand]
             holding.ticket = None

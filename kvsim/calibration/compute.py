@@ -5,7 +5,7 @@ from functools import partial
 import torch
 
 from kvsim.calibration.timing import steady_s
-from kvsim.models import Gpu
+from kvsim.hardware.models import Gpu
 from kvsim.store import devices
 
 _COPY_BYTES = 256 << 20  # well past any cache

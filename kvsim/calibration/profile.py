@@ -16,8 +16,8 @@ from kvsim.config.model_files import portable
 from kvsim.config.values import GpuName, ModelName
 from kvsim.config.yaml_files import read_mapping
 from kvsim.errors import InputError
-from kvsim.models import Model
-from kvsim.sim.step_time import STEP_OVERHEAD_S, StepTime
+from kvsim.hardware.models import Model
+from kvsim.hardware.step_time import STEP_OVERHEAD_S, StepTime
 
 # How often an operator runs in a step. The others run once in each layer.
 _ONCE = ("embedding", "final_layernorm")

@@ -7,8 +7,8 @@ import torch
 from kvsim.calibration.fit import fit_costs
 from kvsim.calibration.timing import steady_s
 from kvsim.config.calibration import ModelTimes
-from kvsim.models import Model
-from kvsim.sim.step_time import StepTime
+from kvsim.hardware.models import Model
+from kvsim.hardware.step_time import StepTime
 from kvsim.store.hf import DynamicCache, load_model, step  # type: ignore[attr-defined]
 from kvsim.store.layout import DTYPES
 

@@ -6,9 +6,9 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from kvsim.models import Gpu, Rate
+from kvsim.hardware.models import Gpu, Rate
+from kvsim.hardware.step_time import StepTime
 from kvsim.schema_errors import read_versioned_json
-from kvsim.sim.step_time import StepTime
 
 FORMAT_VERSION = 1
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import Any
 
@@ -26,10 +27,10 @@ A checked setting holds its `Value`, so a file that it names is read once for an
 
 
 # `rules: vllm` is short for `rules: {name: vllm}`.
-SHORTHANDS = {"trace": "source", "router": "name", "rules": "name"}
+SHORTHANDS = {"trace": "source", "router": "name", "rules": "name", "eviction": "name"}
 _DEEPEST_KEY = 3
 # A file that one of these names is looked for beside the config.
-_FILE_KEYS = ("source", "model", "gpu", "calibration", "extends", "name", "eviction")
+_FILE_KEYS = ("source", "model", "gpu", "calibration", "extends", "name")
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
@@ -112,10 +113,13 @@ def _resolve(settings: Iterable[Setting], readers: tuple[str, ...]) -> list[Sett
             own.append((keys, value, place))
             continue
         _, value = _plain([keys, value], place + ".".join(keys))  # keys must be text too
+        if _is_option(keys):
+            own.append((keys, _typed(value), place))
+            continue
         if keys[-1] in _FILE_KEYS and isinstance(value, str):
             beside = os.path.join(os.path.dirname(place.rpartition(":")[0]), value)
             exists = os.path.exists(beside.partition(".py:")[0] + ".py" * (".py:" in beside))
-            is_name = value in GENERATED or (keys[-1] in ("name", "eviction") and ":" not in value)
+            is_name = value in GENERATED or (keys[-1] == "name" and ":" not in value)
             value = beside if exists and not is_name else value
         if keys == ("extends",):
             base += _read_file(str(value), readers, place)
@@ -140,7 +144,7 @@ def _flatten(
             else:
                 yield keys, value, place
             continue
-        if isinstance(value, Mapping) and value and len(keys) < _DEEPEST_KEY:
+        if isinstance(value, Mapping) and value and (len(keys) < _DEEPEST_KEY or _is_option(keys)):
             yield from _flatten(value, path, keys)
             continue
         if len(keys) == 1 and keys[0] in SHORTHANDS and not isinstance(value, Mapping):
@@ -169,6 +173,21 @@ def _plain(value: Any, name: str) -> Any:
     return text
 
 
+def _is_option(keys: tuple[str, ...]) -> bool:
+    return keys[0] in ("router", "eviction") and keys[1:2] == ("options",) and len(keys) > 2
+
+
+def _typed(value: Any) -> Any:
+    """An option has no schema, so text that reads as a number or a truth value is one."""
+    if isinstance(value, dict):
+        return {key: _typed(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return list(map(_typed, value))
+    with suppress(msgspec.DecodeError):
+        return value and msgspec.json.decode(value.lower(), type=bool | int | float)
+    return value
+
+
 def _check(keys: tuple[str, ...], value: Any, place: str) -> Any:
     """Validate one setting alone, while it is still known where it came from, and return it."""
     schema: Any = Config
@@ -189,7 +208,7 @@ def _check(keys: tuple[str, ...], value: Any, place: str) -> Any:
 
 def _assign(data: dict[str, Any], keys: tuple[str, ...], value: Any) -> None:
     for key in keys[:-1]:
-        if data.get(key) is None:
+        if not isinstance(data.get(key), dict):
             data[key] = {}
         data = data[key]
     # An empty section changes nothing.

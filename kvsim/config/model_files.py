@@ -9,7 +9,7 @@ from msgspec import Struct, convert, structs
 
 from kvsim import presets
 from kvsim.errors import needs_extra, suggest
-from kvsim.models import ATTENTION_LAYERS, Amount, Experts, Latent, Model, Size
+from kvsim.hardware.models import ATTENTION_LAYERS, Amount, Experts, Latent, Model, Size
 from kvsim.schema_errors import convert_json, read_json
 
 _DTYPES = {"float16": "fp16", "float32": "fp32"}

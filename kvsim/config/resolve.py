@@ -1,29 +1,33 @@
 """Turns a config into what the simulator takes: a set-up and a trace."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from functools import partial
 from math import ceil, gcd
 from operator import attrgetter
 from typing import Any
+lazy from inspect import signature
 
 import msgspec
 from msgspec.structs import replace
 
+from kvsim.cache.eviction import POLICIES
 from kvsim.config.billing import reader_options
-from kvsim.config.schema import Config
+from kvsim.config.schema import Config, EvictionConfig, RouterConfig
 from kvsim.config.tiers import tier_specs
 from kvsim.config.values import Duration, LoopName
 from kvsim.errors import InputError, suggest
-from kvsim.models import Model, free_kv_bytes
+from kvsim.hardware import step_time
+from kvsim.hardware.models import Model, free_kv_bytes
 from kvsim.rules.book import RuleBook
-from kvsim.sim import step_time
-from kvsim.sim.eviction import POLICIES
+from kvsim.sim.routers import ROUTERS
 from kvsim.sim.setup import RouterSpec, Setup
 from kvsim.traces.assemble import Trace, assemble
 from kvsim.traces.draft import Naming, Reading
 from kvsim.traces.scaling import scale_sessions
 from kvsim.traces.sources import read_requests
 from kvsim.traces.workloads import GENERATED, WORKLOADS, generate
+lazy from kvsim.sim.plugins import OwnPolicy, OwnRouter
 
 
 def build_setup(config: Config) -> Setup:
@@ -55,7 +59,7 @@ def build_setup(config: Config) -> Setup:
             router.ttl.seconds,
             router.load_weight,
             config.seed,
-            router.name.own_class(),
+            _maker("router", router, ROUTERS),
         ),
         book=rule_book(config),
         tiers=tiers,
@@ -69,7 +73,7 @@ def build_setup(config: Config) -> Setup:
         timing_basis=timing_basis,
         rate=config.trace.rate,
         closed_loop=config.trace.loop.text == "closed",
-        eviction=config.eviction.own_class() or POLICIES[config.eviction.text],
+        eviction=_maker("eviction", config.eviction, POLICIES),
         write_policy=engine.write_policy.text,
         loads_if_sooner=engine.load.text == "if_sooner",
         overlaps_loads=engine.overlap_loads,
@@ -139,6 +143,22 @@ def check_fit(trace: Trace, setup: Setup) -> None:
             f"large). Raise gpus_per_worker, choose a larger gpu, or set "
             f"tiers.vram.capacity='{largest} tokens' or more"
         )
+
+
+def _maker(key: str, given: RouterConfig | EvictionConfig, built_in: Mapping[str, Any]) -> Any:
+    """What makes a router or a policy with its options; None for LRU."""
+    own, is_router = given.name.own_class(), key == "router"
+    kind = own or built_in[given.name.text]
+    if not (own or given.options):
+        return kind
+    try:
+        signature(kind or (lambda: None)).bind(
+            *[None] * is_router * (1 if own else 3), **given.options
+        )
+    except TypeError as error:
+        raise InputError(f"{key}.options: {given.name} cannot take them: {error}") from None
+    make = partial(kind, **given.options)
+    return partial(OwnRouter if is_router else OwnPolicy, make) if own else make
 
 
 def _naming(config: Config, book: RuleBook) -> Naming:

@@ -25,7 +25,7 @@ from kvsim.config.values import (
     TimingName,
     WritePolicyName,
 )
-from kvsim.models import Amount, Model
+from kvsim.hardware.models import Amount, Model
 from kvsim.rules.base import Positions
 
 type Count = Annotated[int, Meta(ge=1, le=100_000_000)]
@@ -50,8 +50,14 @@ class TraceConfig(Section):
     session_ids: bool | None = None
 
 
+class EvictionConfig(Section):
+    name: EvictionName = EvictionName("lru")
+    options: dict[str, Any] = {}
+
+
 class RouterConfig(Section):
     name: RouterName = RouterName("sticky")
+    options: dict[str, Any] = {}
     ttl: Duration = Duration("never")
     load_weight: Annotated[float, Meta(ge=0, le=1e6)] = 0.1
 
@@ -157,7 +163,7 @@ class Config(Section):
     gpus_per_worker: Annotated[int, Meta(ge=1, le=1024)] = 1
     link_bandwidth: Bandwidth | None = None
     gpu_hourly_usd: Price | None = None
-    eviction: EvictionName = EvictionName("lru")
+    eviction: EvictionConfig = field(default_factory=EvictionConfig)
     router: RouterConfig = field(default_factory=RouterConfig)
     rules: RulesConfig = field(default_factory=RulesConfig)
     timing: TimingName = TimingName("engine")

@@ -6,11 +6,11 @@ from math import inf
 from typing import Any
 
 from kvsim import presets, units
+from kvsim.cache.eviction import POLICIES
 from kvsim.config.calibration import Calibration, read_calibration
 from kvsim.config.model_files import find_model
 from kvsim.errors import suggest
-from kvsim.models import KV_BYTES, Gpu
-from kvsim.sim.eviction import POLICIES
+from kvsim.hardware.models import KV_BYTES, Gpu
 from kvsim.sim.routers import ROUTERS
 lazy from kvsim.config.plugins import load_class, read_code, read_modules
 

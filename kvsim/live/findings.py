@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from kvsim.live.mover import Mover
+from kvsim.cache.moves import Lease
+from kvsim.live.mover import LiveMover
 from kvsim.live.sizing import Room
-from kvsim.manager.lease import Lease
-from kvsim.sim.device import move_s
+from kvsim.sim.link import move_s
 from kvsim.sim.setup import Setup
 from kvsim.store import devices, folder
 from kvsim.store.pool import Pool
@@ -19,7 +19,7 @@ from kvsim.store.slab import Slab
 
 def findings(
     setup: Setup,
-    mover: Mover,
+    mover: LiveMover,
     rooms: Sequence[Room],
     media: Sequence[Pool | Slab],
 ) -> dict[str, Any]:
@@ -58,7 +58,7 @@ def findings(
     }
 
 
-def _first_tokens(setup: Setup, mover: Mover) -> dict[str, Any]:
+def _first_tokens(setup: Setup, mover: LiveMover) -> dict[str, Any]:
     """The mean time of loads and prefill without any other request, by the slowest tier read."""
     times: dict[str, list[tuple[float, float | None]]] = {}
     for token in mover.first_tokens.values():

@@ -7,8 +7,8 @@ from typing import Any
 
 from xxhash import xxh3_128_digest
 
+from kvsim.cache.moves import Lease
 from kvsim.live.sources import page_number
-from kvsim.manager.lease import Lease
 from kvsim.prefix.tree import Path
 from kvsim.store import devices
 from kvsim.store.hf import extend, kv_of
@@ -41,7 +41,7 @@ class ModelKV:
         if lease:
             del held[lease.read_tokens // page_tokens :]
             # Tokens past the last breakpoint are computed too, though never stored.
-            end = shelf.tier.pages(lease.request.prompt_tokens)
+            end = -(-lease.request.prompt_tokens // page_tokens)
             pages += [(-1, index) for index in range(len(pages), end)]
         ids = [token for page in pages for token in self._token_ids(page)]
         start_s = perf_counter()

@@ -11,11 +11,11 @@ import torch
 from msgspec import Struct
 
 from kvsim.errors import InputError
+from kvsim.hardware.models import Model
 from kvsim.live.findings import findings
-from kvsim.live.mover import Mover
+from kvsim.live.mover import LiveMover
 from kvsim.live.sizing import Room, check_room, rehearse
 from kvsim.live.sources import Noise, Source
-from kvsim.models import Model
 from kvsim.request_table import RequestTable
 from kvsim.sim.replay import Progress, Replay
 from kvsim.sim.setup import Setup
@@ -50,8 +50,6 @@ def replay_live(
     prompt_pages = max(request.peak_tokens for request in requests) // setup.page_tokens
     model_bytes = spec.model.weight_bytes + 3 * prompt_pages * setup.page_bytes
     check_room(rooms, setup.page_bytes, Counter(dict.fromkeys(gpus * spec.runs_model, model_bytes)))
-    replay = Replay(setup, requests, progress, batch_size=1)
-    keepers = [keeper for level in replay.keepers for keeper in level]
     with ExitStack() as files:
         pools, sources = _fill_workers(setup, spec, rooms[: setup.workers])
         media: list[Pool | Slab] = [*pools]
@@ -60,8 +58,9 @@ def replay_live(
                 media.append(files.enter_context(scratch_slab(room.place, room.slots, pools[0])))
             else:
                 media.append(Pool(pools[0].layout, room.slots, room.place, gpus[0]))
-        shelves = {k: Shelf(k.tier, medium) for k, medium in zip(keepers, media, strict=True)}
-        mover = Mover(replay, setup, shelves, sources)
+        shelves = {r.key: Shelf(m, setup.page_tokens) for r, m in zip(rooms, media, strict=True)}
+        mover = LiveMover(setup, shelves, sources)
+        replay = Replay(setup, requests, progress, batch_size=1, mover=mover)
         replay.run()
     return replay, findings(setup, mover, rooms, media)
 

@@ -2,15 +2,16 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 
 import torch
 from msgspec import Struct
 
+from kvsim.cache.moves import Lease, Listener, Read, Spill
+from kvsim.cache.tier import Tier
 from kvsim.errors import InputError
+from kvsim.prefix.tree import Path as Prefix
 from kvsim.request_table import RequestTable
-from kvsim.sim.keeper import Keeper
 from kvsim.sim.replay import Replay
 from kvsim.sim.setup import Setup, TierSpec
 from kvsim.store import devices, folder
@@ -24,30 +25,45 @@ class Room(Struct, frozen=True):
     """One device of a tier: the most pages that it ever holds, and where they go."""
 
     tier: str
+    key: tuple[int, int]  # the tier's place in the fleet
     slots: int
     place: torch.device | Path
 
 
+class _Peaks(Listener):
+    holds_bytes = True
+
+    def __init__(self) -> None:
+        self.pages = Counter[Tier]()
+
+    def load(self, tier: Tier, vram: Tier, lease: Lease, read: Read, now_s: float) -> float:
+        self._note(vram)
+        return now_s
+
+    def landed(self, tier: Tier, spill: Spill, pages: int, now_s: float) -> None:
+        assert tier.spills
+        self._note(tier.spills.below)
+
+    def wrote(self, vram: Tier, lease: Lease, path: Prefix, depth: int) -> None:
+        self._note(vram)
+
+    def _note(self, tier: Tier) -> None:
+        self.pages[tier] = max(self.pages[tier], tier.used_pages + max(0, tier.reserved_pages))
+
+
 def rehearse(setup: Setup, requests: RequestTable, gpus: Sequence[torch.device]) -> list[Room]:
-    """Replay without tensors. There is a room for each keeper, level by level."""
-    replay = Replay(setup, requests)
-    peaks = {keeper: 1 for level in replay.keepers for keeper in level}
-
-    def note(keeper: Keeper, *_: object) -> None:
-        tier = keeper.tier
-        peaks[keeper] = max(peaks[keeper], tier.used_pages + max(0, tier.reserved_pages))
-
-    for worker, vram in zip(replay.workers, replay.keepers[0], strict=True):
-        worker.manager.on_write = partial(note, vram)
-    for keeper in peaks:
-        keeper.on_load = lambda lease, *_: note(replay.keepers[0][lease.worker])
-        if keeper.below:
-            keeper.on_spill = partial(note, keeper.below)
+    """Replay without tensors. There is a room for each tier, level by level."""
+    replay = Replay(setup, requests, mover=(peaks := _Peaks()))
     replay.run()
     return [
-        Room(keeper.spec.name, peaks[keeper], _place(keeper.spec) if depth else gpus[n % len(gpus)])
-        for depth, level in enumerate(replay.keepers)
-        for n, keeper in enumerate(level)
+        Room(
+            spec.name,
+            t.place,
+            peaks.pages[t] or 1,
+            _place(spec) if t.place[0] else gpus[n % len(gpus)],
+        )
+        for spec, level in zip(setup.tiers, replay.fleet.cache.tiers, strict=True)
+        for n, t in enumerate(level)
     ]
 
 

@@ -6,7 +6,7 @@ from typing import Protocol
 import torch
 from xxhash import xxh3_64_intdigest
 
-from kvsim.manager.lease import Lease
+from kvsim.cache.moves import Lease
 from kvsim.prefix.tree import Path
 from kvsim.store import devices
 from kvsim.store.pool import Pool

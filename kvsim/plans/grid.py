@@ -7,7 +7,7 @@ from kvsim.errors import InputError
 from kvsim.plans.clairvoyant import clairvoyant_tokens
 from kvsim.plans.curves import Curves, one_pass
 from kvsim.results.notes import past_context
-from kvsim.sim.routers import BLIND_ROUTERS, blind_routes
+from kvsim.sim.routers import blind_routes, is_blind
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
 
@@ -62,7 +62,7 @@ def curve_findings(
     ]
     ceiling = curves.ceiling_tokens / total
     notes = [*trace.notes, *past_context(trace, setup)]
-    if setup.router.name not in BLIND_ROUTERS and setup.workers > 1:
+    if not is_blind(setup) and setup.workers > 1:
         notes.append(
             f"The curves assume sticky routing, since {setup.router.name} depends on the load."
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from kvsim.manager.causes import CAUSES
+from kvsim.cache.causes import CAUSES
 from kvsim.results.display import cost_line, format_metric, format_share, hardware_line
 from kvsim.results.notes import OVERLOADED
 from kvsim.results.tables import Tables

@@ -6,8 +6,8 @@ from itertools import cycle
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from kvsim.cache.causes import CAUSES
 from kvsim.errors import InputError
-from kvsim.manager.causes import CAUSES
 from kvsim.reports.canvas import (
     COLOURS,
     GREY,

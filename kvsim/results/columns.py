@@ -7,7 +7,7 @@ from typing import Any
 
 lazy import numpy as np
 
-from kvsim.manager.causes import CAUSES
+from kvsim.cache.causes import CAUSES
 from kvsim.prefix.tips import Tips
 from kvsim.request_table import RequestTable
 from kvsim.results.summary import ttl_label, write_ttls_s

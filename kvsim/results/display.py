@@ -6,7 +6,7 @@ from math import inf
 from typing import Any
 lazy from html import escape
 
-from kvsim.manager.causes import CAUSES
+from kvsim.cache.causes import CAUSES
 from kvsim.results.columns import Columns
 from kvsim.units import format_bytes, format_count, format_seconds, format_usd
 

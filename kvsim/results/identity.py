@@ -64,7 +64,7 @@ def identify(config: Config, labels: dict[str, Label], trace_hash: str) -> Point
         "trace": data["trace"] | {"source": trace_hash},
         "model": msgspec.structs.replace(config.model.model, source=""),
         "router": data["router"] | {"name": _plugin(config.router.name)},
-        "eviction": _plugin(config.eviction),
+        "eviction": data["eviction"] | {"name": _plugin(config.eviction.name)},
         "tiers": {name: t and t | {"calibration": None} for name, t in data["tiers"].items()},
         "gpu": config.gpu.calibration or config.gpu.gpu,
     }

@@ -5,8 +5,8 @@ from itertools import pairwise
 from math import fsum, inf
 from operator import add, sub
 
+from kvsim.cache.tier import Tier
 from kvsim.results.times import statistics
-from kvsim.sim.keeper import Keeper
 from kvsim.sim.records import Records
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
@@ -59,12 +59,12 @@ def past_context(trace: Trace, setup: Setup) -> Iterator[str]:
             )
 
 
-def lost_spills(evicted_share: float, last_tier: Sequence[Keeper], vram_ttl_s: float) -> str | None:
+def lost_spills(evicted_share: float, last_tier: Sequence[Tier], setup: Setup) -> str | None:
     """A message if tokens were evicted although the last of several tiers always had room."""
-    name = last_tier[0].spec.name
-    if last_tier[0].spec.ttl_s < vram_ttl_s:
+    name = setup.tiers[-1].name
+    if setup.tiers[-1].ttl_s < setup.tiers[0].ttl_s:
         return None  # what VRAM evicted may have been too old for it
-    if evicted_share < 0.001 or name == "vram" or any(k.tier.evicted_pages for k in last_tier):
+    if evicted_share < 0.001 or name == "vram" or any(t.evicted_pages for t in last_tier):
         return None
     return (
         f"{name} never filled up: the evicted tokens were dropped before they could spill, or "

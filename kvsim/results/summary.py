@@ -1,13 +1,13 @@
 """The totals of a replay, as the JSON that `kvsim run --json` prints."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from math import inf
 from typing import Any
 
-from kvsim.manager.causes import CAUSES
+from kvsim.cache.causes import CAUSES
 from kvsim.request import NO_TTL, SHORT_TTL_S
 from kvsim.results.times import Times, statistics
-from kvsim.sim.keeper import Keeper
+from kvsim.sim.fleet import Fleet
 from kvsim.sim.records import Records
 from kvsim.sim.setup import Setup
 
@@ -65,18 +65,18 @@ def comparison(predicted: Mapping[str, Any], measured: Mapping[str, Any]) -> dic
     return {"measured": measured, "prediction_error": errors}
 
 
-def storage(keepers: Sequence[Sequence[Keeper]], setup: Setup) -> dict[str, Any]:
+def storage(fleet: Fleet, setup: Setup) -> dict[str, Any]:
     """Each tier's totals over the fleet. None stands for unlimited and never."""
     tiers = {}
-    for spec, level in zip(setup.tiers, keepers, strict=True):
+    for spec, level in zip(setup.tiers, fleet.cache.tiers, strict=True):
         pages = spec.capacity_pages * len(level)
         tiers[spec.name] = {
             "devices": len(level),
             "capacity_bytes": None if pages == inf else pages * spec.page_bytes,
             "capacity_tokens": None if pages == inf else pages * setup.page_tokens,
             "ttl_s": None if spec.ttl_s == inf else spec.ttl_s,
-            "spilled_bytes": sum(keeper.spilled_bytes for keeper in level),
-            "loaded_bytes": sum(keeper.loaded_bytes for keeper in level),
+            "spilled_bytes": sum(fleet.spilled_pages[t] for t in level) * setup.page_bytes,
+            "loaded_bytes": sum(fleet.loaded_pages[t] for t in level) * setup.page_bytes,
         }
     return tiers
 

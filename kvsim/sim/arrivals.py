@@ -1,11 +1,12 @@
 """When requests arrive: at their recorded times, or a think time after the turn before."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 
 from simpy import Environment
 
 from kvsim.request import assumed_reply_s
-from kvsim.sim.alarm import ARRIVALS, NEXT_TURNS, Alarm, Ring, priority
+from kvsim.sim.alarm import ARRIVALS, NEXT_TURNS, Alarm, priority
 from kvsim.sim.job import Job
 from kvsim.sim.setup import Setup
 
@@ -26,15 +27,14 @@ class Arrivals:
         self._next_turns: dict[Job, tuple[Job, float]] = {}  # with their think times
         self._timed = iter(self._first_turns(jobs)) if setup.closed_loop else jobs
         self._next = next(self._timed)
-        self._alarm = Alarm(env, priority(ARRIVALS), self._ring)
-        self._alarm.set(self._next.arrival_s)
+        Alarm(env, priority(ARRIVALS), self._ring).set(self._next.arrival_s)
 
     def finished(self, job: Job, now_s: float) -> None:
         if following := self._next_turns.pop(job, None):
             job, think_s = following
             job.arrival_s = now_s + think_s
             rank = priority(NEXT_TURNS, job.row)
-            Alarm(self._env, rank, lambda ring: self._arrive(job, ring.time_s)).set(job.arrival_s)
+            Alarm(self._env, rank, partial(self._arrive, job)).set(job.arrival_s)
 
     def _first_turns(self, jobs: Iterator[Job]) -> list[Job]:
         firsts, latest = [], dict[tuple[str | None, str | None], Job]()
@@ -52,12 +52,12 @@ class Arrivals:
             self._next_turns[before] = (job, max(0.0, think_s) / self._rate)
         return firsts
 
-    def _ring(self, ring: Ring) -> None:
-        arrive, now_s = self._arrive, ring.time_s
+    def _ring(self, now_s: float) -> float | None:
+        arrive = self._arrive
         arrive(self._next, now_s)
         for job in self._timed:
             if job.arrival_s > now_s:
                 self._next = job
-                self._alarm.set(job.arrival_s)
-                break
+                return job.arrival_s
             arrive(job, now_s)
+        return None

@@ -1,7 +1,8 @@
-"""The decoding sequences of a batch, advanced many steps at a time."""
+"""Many steps at a time, in closed form: a batch's decoding sequences, and the steps' times."""
 
 from bisect import bisect_left, insort
 from heapq import heapify, heappop, heappush
+from math import sqrt
 
 from kvsim.cache.tier import Tier
 from kvsim.sim.job import Job
@@ -59,6 +60,13 @@ class Decoders:
         ):
             self._vram.grow(pages)
 
+    def check_invariants(self) -> None:
+        offsets = [job.context_offset for _, _, job in self.finishes]
+        assert self.count == len(offsets)
+        assert self.context_tokens == sum(offsets) + self.count * self.step
+        assert self._phases == sorted(-offset % self._page_tokens for offset in offsets)
+        assert all(last >= self.step for last, _, _ in self.finishes)
+
     def next_pages(self) -> int:
         """What the next step needs."""
         return self._phases.count(self.step % self._page_tokens)
@@ -74,3 +82,24 @@ class Decoders:
         taken = bisect_left(self._phases, into_round)
         rounds, rank = divmod(taken + int(free_pages), self.count)
         return min(steps, rounds * page + self._phases[rank] - into_round)
+
+
+class Stretch:
+    """Steps of one batch, each longer than the last by `slope_s`."""
+
+    def __init__(self) -> None:
+        self.first = 0  # how many steps the decoders had taken before it
+        self.steps = 0
+        self.start_s = self.first_step_s = self.slope_s = 0.0
+
+    def end_s(self, steps: int) -> float:
+        return self.start_s + steps * (self.first_step_s + self.slope_s * (steps - 1) * 0.5)
+
+    def steps_ended(self, now_s: float) -> int:
+        """Solve `end_s(steps) = now_s`, then put right what rounding got wrong."""
+        elapsed_s, linear_s = now_s - self.start_s, self.first_step_s - self.slope_s * 0.5
+        root = sqrt(linear_s * linear_s + 2.0 * self.slope_s * elapsed_s)
+        steps = int(2.0 * elapsed_s / (linear_s + root) + 1e-3)
+        if steps > self.steps:
+            return self.steps
+        return steps if self.end_s(steps) <= now_s else steps - 1

@@ -6,7 +6,7 @@ from operator import truediv
 
 from msgspec import Struct
 
-from kvsim.manager.lease import Lease
+from kvsim.cache.moves import Lease
 from kvsim.prefix.tree import Path
 from kvsim.request import Request
 from kvsim.request_table import BATCH_ROWS, RequestTable

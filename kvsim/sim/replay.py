@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from simpy import Environment
 
+from kvsim.cache.moves import Listener
 from kvsim.request_table import BATCH_ROWS, RequestTable
 from kvsim.sim.arrivals import Arrivals
 from kvsim.sim.fleet import Fleet
@@ -29,6 +30,7 @@ class Replay:
         requests: RequestTable,
         progress: Progress | None = None,
         batch_size: int | None = None,
+        mover: Listener | None = None,
     ) -> None:
         self.records = Records(requests, len(setup.tiers))
         self._progress = progress
@@ -37,19 +39,18 @@ class Replay:
         self._ended: list[Job] = []
         self._unfinished = len(requests)
         self._uses = requests.uses()
-        self._env = Environment()
-        self._done = self._env.event()
-        self._arrivals = Arrivals(self._env, jobs_of(requests, setup), setup, self._arrive)
+        self.env = Environment()
+        self._done = self.env.event()
+        self._arrivals = Arrivals(self.env, jobs_of(requests, setup), setup, self._arrive)
         self._closed_loop = setup.closed_loop
-        self._fleet = Fleet(self._env, setup, self._uses, self._on_finish)
-        self.keepers, self.workers = self._fleet.keepers, self._fleet.workers
-        self._router = make_router(setup, self.workers, self._uses)
-        self.sampler = Sampler(self._env, self.keepers, requests.arrivals_s[-1] / setup.rate)
+        self.fleet = Fleet(self.env, setup, self._uses, self._on_finish, mover)
+        self._router = make_router(setup, self.fleet.workers, self._uses)
+        self.sampler = Sampler(self.env, self.fleet, requests.arrivals_s[-1] / setup.rate)
 
     def run(self) -> None:
         """Return once every request has ended, with `records` in order of arrival."""
-        self._env.run(until=self._done)
-        self.sampler.take(self._env.now)
+        self.env.run(until=self._done)
+        self.sampler.take(self.env.now)
         if self._closed_loop:
             self.records.sort()
 
@@ -57,17 +58,19 @@ class Replay:
         """Free the fleet. Its parts refer to each other, so they would wait for the
         garbage collector, which is slow, and paused during a search.
         """
-        keepers = (keeper for level in self.keepers for keeper in level)
-        parts = [*keepers, *self.workers, *(worker.manager for worker in self.workers)]
-        for part in (*parts, self._arrivals, self.sampler, self):
+        fleet, cache = self.fleet, self.fleet.cache
+        for part in (*fleet.workers, *cache.managers, cache, fleet, self._arrivals, self):
             vars(part).clear()
 
     def _arrive(self, job: Job, now_s: float) -> None:
-        self.workers[self._router.route(job.request, now_s)].submit(job, now_s)
+        worker = self._router.route(job.request, now_s)
+        if (boundary_s := self.fleet.workers[worker].submit(job, now_s)) is not None:
+            self.fleet.boundaries[worker].set(boundary_s)
 
     def _on_finish(self, job: Job, now_s: float) -> None:
         job.finish_s = now_s
         self._ended.append(job)
+        self._router.finished(job.lease.worker)
         if self._closed_loop:
             self._arrivals.finished(job, now_s)
         if len(self._ended) == self._batch_size:
@@ -78,7 +81,7 @@ class Replay:
         self.records.close(self._ended)
         dead = self._uses.end(job.request.path for job in self._ended)
         self._router.forget(dead)
-        self._fleet.forget(dead)
+        self.fleet.cache.forget(dead)
         self._unfinished -= len(self._ended)
         self._ended.clear()
         self._batch_size = min(self._batch_size, self._unfinished)

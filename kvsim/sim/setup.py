@@ -6,20 +6,16 @@ from typing import Any
 
 from msgspec import Struct
 
+from kvsim.cache.eviction import Policy
+from kvsim.cache.tier import Level
+from kvsim.hardware.step_time import StepTime
 from kvsim.rules.book import RuleBook
-from kvsim.sim.eviction import Policy
-from kvsim.sim.step_time import StepTime
 
 
-class TierSpec(Struct, frozen=True):
-    name: str
-    capacity_pages: float  # of one device
-    ttl_s: float
+class TierSpec(Level, frozen=True):
     read_bytes_per_s: float = inf
     write_bytes_per_s: float = inf
     latency_s: float = 0.0
-    shared_by: int = 1
-    spill_watermark: float = 1.0
     page_bytes: int = 1
     # For a live replay: whether a lower tier is host memory, and if not, where its files go.
     in_memory: bool = False
@@ -33,7 +29,7 @@ class RouterSpec(Struct, frozen=True):
     ttl_s: float = inf
     load_weight: float = 0.0
     seed: int = 0
-    own_class: Any = None  # a user's router
+    make: Callable[..., Any] | None = None  # with its options, or a user's own
 
 
 class Setup(Struct, frozen=True):

@@ -9,10 +9,9 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from kvsim.cache.tier import Tier
+from kvsim.cache.tier import Level
 from kvsim.errors import InputError
 from kvsim.prefix.tree import EditableTree, Path, clip
-from kvsim.request import NO_TTL
 from kvsim.store.clock import SteadyClock
 from kvsim.store.index import NO_PARENT, Record
 from kvsim.store.shelf import Shelf, pages_of
@@ -29,31 +28,35 @@ class Archive(Shelf):
     medium: Slab
 
     def __init__(
-        self, tier: Tier, files: SpillFiles, tree: EditableTree, clock: SteadyClock
+        self,
+        level: Level,
+        page_tokens: int,
+        files: SpillFiles,
+        tree: EditableTree,
+        clock: SteadyClock,
     ) -> None:
-        super().__init__(tier, files.slab)
+        super().__init__(files.slab, page_tokens)
+        self._level = level
         self._files = files
         self._tree = tree
         self._clock = clock
         self._records: dict[int, Record] = {}  # with the store's own times
         self._unreleased: set[int] = set()  # free slots that still take up disk space
 
-    def recover(self, now_s: float) -> int:
-        """Fill the empty tier from the index, and return the last order of use that this took."""
+    def recover(self, now_s: float) -> list[tuple[float, Path]]:
+        """Read the index, and return the uses that would leave these pages in a tier, in order."""
         on_disk, spanned = len(self.medium), len(self._files.index)
-        records, damaged = self._files.index.read(int(min(spanned, self.tier.capacity_pages)))
+        records, damaged = self._files.index.read(int(min(spanned, self._level.capacity_pages)))
         records = _shifted(records, self._clock.ahead_s)
         self.corrupt_pages += damaged + max(0, on_disk - spanned)
         self.corrupt_pages += sum(slot >= on_disk for slot in records)
-        self._end = int(min(on_disk, spanned, self.tier.capacity_pages))
+        self._end = int(min(on_disk, spanned, self._level.capacity_pages))
         alive = {
             slot: record
             for slot, record in records.items()
-            if slot < self._end and record.is_alive(now_s, self.tier.ttl_s)
+            if slot < self._end and record.is_alive(now_s, self._level.ttl_s)
         }
         uses = sorted(self._uses(alive))
-        for order, (last_use_s, path) in enumerate(uses, 1):
-            self.tier.use(path, path[-1][2], (order, min(last_use_s, now_s)), NO_TTL)
         for slot in self.slots.values():
             last_use_s = min(records[slot].last_use_s, now_s)
             self._records[slot] = replace(records[slot], last_use_s=last_use_s)
@@ -62,13 +65,13 @@ class Archive(Shelf):
         self.give_back([slot for slot in range(self._end) if slot not in self._records])
         self.release()
         self._truncate()
-        return len(uses)
+        return uses
 
     def note_use(self, path: Path, depth: int, time_s: float) -> None:
         """Record the pages of a prefix that are here, as last used no earlier than `time_s`."""
         if not depth:
             return
-        page_tokens = self.tier.page_tokens
+        page_tokens = self.page_tokens
         spelling = self._tree.spell(clip(path, depth), page_tokens)
         scope, keys = cast(tuple[bytes, list[bytes]], spelling)
         pages = pages_of(path, 0, depth, page_tokens)
@@ -129,7 +132,7 @@ class Archive(Shelf):
 
     def _write_header(self) -> None:
         with self._writing():
-            self._files.index.write_header(self.tier.ttl_s, self.medium.slot_bytes)
+            self._files.index.write_header(self._level.ttl_s, self.medium.slot_bytes)
 
     def _truncate(self) -> None:
         with self._writing():
@@ -145,7 +148,7 @@ class Archive(Shelf):
 
     def _uses(self, records: dict[int, Record]) -> Iterator[tuple[float, Path]]:
         """Put the pages that descend from a root in `slots`, and yield each prefix's last use."""
-        page_tokens = self.tier.page_tokens
+        page_tokens = self.page_tokens
         children: dict[tuple[bytes, bytes], dict[bytes, int]] = defaultdict(dict)
         for slot, record in records.items():
             children[record.scope, record.parent][record.key] = slot

@@ -9,7 +9,7 @@ from torch import Tensor
 from xxhash import xxh3_128
 
 from kvsim.errors import InputError, needs_extra
-from kvsim.models import ATTENTION_LAYERS
+from kvsim.hardware.models import ATTENTION_LAYERS
 from kvsim.store.layout import Layout
 from kvsim.store.library import KVStore, Match, TokenIds, as_list
 

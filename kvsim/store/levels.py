@@ -5,8 +5,7 @@ import os
 from collections.abc import Mapping
 from math import inf
 
-from msgspec import Struct
-
+from kvsim.cache.tier import Level
 from kvsim.errors import InputError
 from kvsim.store.folder import free_bytes
 from kvsim.store.index import RECORD_BYTES
@@ -19,12 +18,6 @@ type Size = int | str
 type Span = float | str
 
 _SHORTEST_TTL_S = 1e-3
-
-
-class Level(Struct, frozen=True):
-    name: str  # vram, host or ssd
-    capacity_pages: float
-    ttl_s: float
 
 
 def read_levels(layout: Layout, tiers: Mapping[str, tuple[Size | None, Span]]) -> list[Level]:

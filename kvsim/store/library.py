@@ -21,7 +21,7 @@ from kvsim.store.levels import Size, Span, read_levels, within_disk
 from kvsim.store.pool import Pool
 from kvsim.store.recycler import Recycler
 from kvsim.store.spill_files import SpillFiles
-from kvsim.store.stack import Stack
+from kvsim.store.storage import Storage
 
 type TokenIds = Sequence[int] | Tensor
 
@@ -90,11 +90,11 @@ class KVStore:
             if self._files:
                 self._expire_others()
                 levels[-1] = within_disk(levels[-1], self._files)
-            self._stack: Stack | None = Stack(levels, self._pools, self._files, self._clock)
+            self._storage: Storage | None = Storage(levels, self._pools, self._files, self._clock)
         except BaseException:
             self._release()
             raise
-        self._torn = False  # whether a call was cut short, which can leave the stack in any state
+        self._torn = False  # whether a call was cut short, which can leave the storage in any state
         threading.Thread(target=_tend_while_idle, args=[weakref.ref(self)], daemon=True).start()
 
     def put(self, token_ids: TokenIds, kv: KV, workspace: str = "") -> int:
@@ -103,7 +103,7 @@ class KVStore:
         parts = self.layout.parts(kv, len(token_ids))
         names = self._name(token_ids, workspace)
         with self._lock:
-            return self._change(Stack.put, *names, parts) * self.layout.page_tokens
+            return self._change(Storage.put, *names, parts) * self.layout.page_tokens
 
     def get(self, token_ids: TokenIds, workspace: str = "") -> Hit:
         """The KV of the longest cached prefix, on the store's device."""
@@ -124,39 +124,41 @@ class KVStore:
     def flush(self) -> None:
         """Copy everything to the slowest tier now. What is on the SSD survives a crash."""
         with self._lock:
-            self._change(Stack.flush)
+            self._change(Storage.flush)
 
     def offload(self) -> None:
         """Flush, and keep nothing in the faster tiers."""
         with self._lock:
-            self._change(Stack.offload)
+            self._change(Storage.offload)
 
     def stats(self) -> dict[str, Any]:
         """Counts since the store was opened, and what each tier holds now."""
         page_bytes = self.layout.page_bytes
         with self._lock:
-            self._change(Stack.tend)
-            stack = cast(Stack, self._stack)
-            shelves = dict(zip(stack.names, stack.shelves, strict=True))
+            self._change(Storage.tend)
+            storage = cast(Storage, self._storage)
+            shelves = storage.by_name
             return {
                 "device": str(self.device),
                 "read_tokens_by_tier": {name: self._read_tokens[name] for name in shelves},
                 "missed_tokens": self._missed_tokens,
                 "held_bytes": {name: len(s.slots) * page_bytes for name, s in shelves.items()},
-                "spilled_bytes": {n: stack.spilled_pages[n] * page_bytes for n in stack.names[1:]},
-                "corrupt_blocks": sum(shelf.corrupt_pages for shelf in stack.shelves),
+                "spilled_bytes": {
+                    n: storage.spilled_pages[n] * page_bytes for n in list(shelves)[1:]
+                },
+                "corrupt_blocks": sum(shelf.corrupt_pages for shelf in shelves.values()),
                 "path": self._files and str(self._files.path),
-                "spill_error": stack.archive and stack.archive.medium.failure,
+                "spill_error": storage.archive and storage.archive.medium.failure,
             }
 
     def close(self) -> None:
         """Flush to the SSD, for the next process, and free the memory and the files' lock."""
         with self._lock:
             try:
-                if self._stack and self._files:
-                    self._change(Stack.flush)
+                if self._storage and self._files:
+                    self._change(Storage.flush)
             finally:
-                self._stack, self._pools = None, []
+                self._storage, self._pools = None, []
                 self._release()
 
     def __enter__(self) -> Self:
@@ -177,24 +179,24 @@ class KVStore:
         return name_digest(workspace), prompt.hashes[: len(token_ids) // self.layout.page_tokens]
 
     def _change[T](self, work: Callable[..., T], *arguments: Any, **options: Any) -> T:
-        """`work(stack, *arguments, now_s)`, with the lock held.
+        """`work(storage, *arguments, now_s)`, with the lock held.
 
         Ctrl-C can strike anywhere, so after it only what the files vouch for is kept.
         """
-        if (old := self._stack) is None:
+        if (old := self._storage) is None:
             raise InputError("the store is closed; open a new one")
         if self._torn:
             if self._files:
                 self._files.slab.settle()
-            self._stack = Stack(self._levels, self._pools, self._files, self._clock)
-            self._stack.spilled_pages = old.spilled_pages
+            self._storage = Storage(self._levels, self._pools, self._files, self._clock)
+            self._storage.spilled_pages = old.spilled_pages
         self._torn = True
-        result = work(self._stack, *arguments, self._clock(), **options)
+        result = work(self._storage, *arguments, self._clock(), **options)
         self._torn = False
         return result
 
     def _load(self, names: tuple[bytes, list[bytes]], tokens: int) -> tuple[Match, list[int]]:
-        (slots, pages), page = self._change(Stack.load, *names), self.layout.page_tokens
+        (slots, pages), page = self._change(Storage.get, *names), self.layout.page_tokens
         by_tier = {name: count * page for name, count in pages.items()}
         self._read_tokens.update(by_tier)
         self._missed_tokens += tokens - len(slots) * page
@@ -218,9 +220,9 @@ def _tend_while_idle(reference: weakref.ref[KVStore]) -> None:
         if (store := reference()) is None:
             return
         with store._lock:
-            if store._stack is None:
+            if store._storage is None:
                 return
             # A CUDA call from another thread would break a graph that the program is capturing.
-            store._change(Stack.tend, top=int(store._pools[0].staged))
+            store._change(Storage.tend, top=int(store._pools[0].staged))
         store._expire_others()
         del store

@@ -1,11 +1,11 @@
-"""The bytes of one tier: which slot of a pool or slab has each of its pages."""
+"""The bytes of tiers: which slot of a pool or slab has each page, and how pages follow moves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from heapq import heappop, heappush
-from itertools import compress, repeat
+from itertools import compress, product, repeat
 
-from kvsim.cache.moves import Drop
-from kvsim.cache.tier import Tier
+from kvsim.cache.moves import Listener, Spill
+from kvsim.cache.tier import Level, Tier
 from kvsim.prefix.tree import Path
 from kvsim.store.pool import Pool
 from kvsim.store.slab import Slab
@@ -39,14 +39,13 @@ def transfer(
 class Shelf:
     """Follows a tier. A page that it could not write or read stays missing until it comes again."""
 
-    def __init__(self, tier: Tier, medium: Pool | Slab) -> None:
-        self.tier = tier
+    def __init__(self, medium: Pool | Slab, page_tokens: int) -> None:
         self.medium = medium
+        self.page_tokens = page_tokens
         self.slots: dict[Page, int] = {}
         self.corrupt_pages = 0
-        self.dropped_strands: set[int] | None = None  # for an owner that wants to know
-        self._drops: list[Drop] = []
-        tier.drops = self._drops
+        # The tier's, which wait for `sweep`: a spill on its way may still need their bytes.
+        self.drops: list[tuple[int, int, int]] = []
         self._free: set[int] = set()
         # Low slots first keeps runs long and files short. Those from `_end` on no longer count.
         self._heap: list[int] = []
@@ -54,16 +53,13 @@ class Shelf:
 
     def sweep(self) -> None:
         """Carry out the tier's drops."""
-        page = self.tier.page_tokens
-        for drop in self._drops:
-            self.discard(pages_of(((drop.strand, drop.start, drop.end),), 0, drop.end, page))
-        if self.dropped_strands is not None:
-            self.dropped_strands.update(drop.strand for drop in self._drops)
-        self._drops.clear()
+        for drop in self.drops:
+            self.discard(pages_of((drop,), 0, drop[2], self.page_tokens))
+        self.drops.clear()
 
     def missing(self, path: Path, depth: int) -> list[Page]:
         self.sweep()
-        pages = pages_of(path, 0, depth, self.tier.page_tokens)
+        pages = pages_of(path, 0, depth, self.page_tokens)
         return [page for page in pages if page not in self.slots]
 
     def add(self, pages: Sequence[Page]) -> list[int]:
@@ -112,3 +108,26 @@ class Shelf:
         self._free.update(slots)
         for slot in slots:
             heappush(self._heap, slot)
+
+
+class Mover(Listener):
+    """Carries out spills and drops. `shelves` has one for the `place` of each tier."""
+
+    holds_bytes = True
+
+    def __init__(self, levels: Sequence[Level], shelves: Mapping[tuple[int, int], Shelf]) -> None:
+        self.shelves = shelves
+        self._levels = levels
+
+    def dropped(self, tier: Tier, strand: int, start: int, end: int) -> None:
+        self.shelves[tier.place].drops.append((strand, start, end))
+
+    def copy_down(self, tier: Tier, spill: Spill, top: int = 0) -> int:
+        """Fetch what the tier below lacks from the levels `top` to this, and say how many pages."""
+        assert tier.spills
+        (level, first), below = tier.place, tier.spills.below
+        workers = range(first, first + self._levels[level].shared_by)
+        places = product(range(level, top - 1, -1), workers)
+        sources = [self.shelves[place] for place in places if place in self.shelves]
+        shelf = self.shelves[below.place]
+        return shelf.fetch(shelf.missing(spill.path, below.depth(spill.path)), *sources)

@@ -10,13 +10,17 @@ class Fleet:
     def __init__(self, setup):
         self.setup, self.timed = setup, setup.step_time is not None
         self.order = 0
+        self.policy, self.ranks = setup.eviction and setup.eviction(), {}
+        self.next_turns, self.turns_due = {}, []
         self.levels = []
         for spec in reversed(setup.tiers):
             self.levels.insert(0, [
-                Tier(spec, setup.page_tokens, self.tier_of(0, first), self.timed)
+                Tier(spec, setup.page_tokens, self.tier_of(0, first), self)
                 for first in range(0, setup.workers, spec.shared_by)
             ])  # fmt: skip
         self.tiers = [tier for level in reversed(self.levels) for tier in level]
+        for vram in self.levels[0]:
+            vram.usual_limit = 0 if setup.write_policy == "second_use" else inf
         ledgers = {tier: {} for tier in self.levels[-1]}
         self.workers = []
         for number in range(setup.workers):
@@ -37,9 +41,13 @@ class Fleet:
     def route(self, prompt, now_s):
         if self.setup.router.name == "round_robin":
             return len(self.jobs) % len(self.workers)
-        choices = []
+        choices, is_aware = [], self.setup.router.name == "cache_aware"
         for number, worker in enumerate(self.workers):
             live = [job for job in self.jobs if job.worker == number and job.finish_s is None]
+            if not is_aware:
+                sent = sum(job.prompt.size for job in self.jobs if job.worker == number)
+                choices.append((sum(job.prompt.size for job in live), sent, number, 0))
+                continue
             load = sum(job.prompt.size for job in live) * self.setup.router.load_weight
             charge = load + self.fills[number]
             read = worker.would_read(prompt, now_s)
@@ -85,16 +93,26 @@ class Fleet:
             tier.spill_end_s = max(tier.loads_end_s, now_s) + tier.spills[0][0]
 
     def replay(self, prompts):
-        prompts = list(prompts)
-        while prompts or any(job.finish_s is None for job in self.jobs):
+        prompts, latest = list(prompts), {}
+        for prompt in prompts[:] if self.setup.closed_loop else ():
+            if before := latest.get((prompt.workspace, prompt.session)):
+                self.next_turns[before.row] = prompt
+                prompts.remove(prompt)
+            latest[prompt.workspace, prompt.session] = prompt
+        while prompts or self.turns_due or any(job.finish_s is None for job in self.jobs):
             now_s = min(
                 [prompt.arrival_s for prompt in prompts[:1]]
+                + [time_s for time_s, _, _ in self.turns_due]
                 + [min(tier.due_s(), tier.spill_end_s) for tier in self.tiers]
                 + [worker.boundary_s for worker in self.workers]
                 + [run.loaded_s for worker in self.workers for run in worker.running]
             )
             self.advance(prompts, now_s)
-        return self.jobs
+        return sorted(self.jobs, key=lambda job: (job.arrival_s, job.prompt.row))
+
+    def finished(self, job):
+        if turn := self.next_turns.pop(job.prompt.row, None):
+            self.turns_due.append((job.finish_s + turn.think_s, turn.row, turn))
 
     def advance(self, prompts, now_s):
         for worker in self.workers:
@@ -109,8 +127,12 @@ class Fleet:
                 self.tend(source, now_s)
         for tier in self.tiers:
             self.tend(tier, now_s)
-        while prompts and prompts[0].arrival_s == now_s:
-            job = Job(prompts[0], self.route(prompts.pop(0), now_s))
+        arriving = [prompt for prompt in prompts if prompt.arrival_s == now_s]
+        del prompts[: len(arriving)]
+        arriving += [turn for time_s, _, turn in sorted(self.turns_due) if time_s == now_s]
+        self.turns_due = [due for due in self.turns_due if due[0] > now_s]
+        for prompt in arriving:
+            job = Job(prompt, self.route(prompt, now_s), now_s)
             self.jobs.append(job)
             worker = self.workers[job.worker]
             if self.timed:

@@ -18,12 +18,17 @@ class Token:
     time_s: float
     ttl_s: float
     pins: int = 0
+    rank: tuple = (-inf, 0)
 
 
 class Tier:
-    def __init__(self, spec, page_tokens, below, timed):
-        self.spec, self.page_tokens, self.below = spec, page_tokens, below
-        self.watermark = spec.capacity_pages * (spec.spill_watermark if timed else 1)
+    def __init__(self, spec, page_tokens, below, fleet):
+        self.spec, self.page_tokens, self.below, self.fleet = spec, page_tokens, below, fleet
+        self.watermark = spec.capacity_pages * (spec.spill_watermark if fleet.timed else 1)
+        if fleet.setup.write_policy != "write_back":
+            self.watermark = 0
+        self.limits = {}  # order -> how many of that use's tokens may spill
+        self.usual_limit = inf
         self.tokens = {}
         self.reserved = self.demand = 0
         self.backlog = {}  # order -> (prompt, time)
@@ -44,6 +49,7 @@ class Tier:
             token = self.tokens.setdefault(name, Token(index, *stamp, ttl_s))
             token.order, token.time_s = max((token.order, token.time_s), stamp)
             token.ttl_s = max(token.ttl_s, ttl_s)
+            token.rank = max(token.rank, (self.fleet.ranks.get(stamp[0], stamp[1]), stamp[0]))
         if self.below and depth:
             self.backlog[stamp[0]] = (prompt, stamp[1])
 
@@ -57,12 +63,17 @@ class Tier:
     def trim(self):
         while self.pages(self.tokens.values()) + self.reserved > self.spec.capacity_pages:
             unpinned = [(t.order, -t.depth, name) for name, t in self.tokens.items() if not t.pins]
+            spilled = [u for u in unpinned if u[0] < self.first_unspilled()]
+            if self.fleet.policy and spilled:
+                unpinned = [(self.tokens[name].rank, depth, name) for _, depth, name in spilled]
             del self.tokens[min(unpinned)[2]]
 
+    def first_unspilled(self):
+        return min([*self.backlog, self.leaving[2][0] if self.leaving else inf])
+
     def expiry_s(self, token):
-        unspilled = [*self.backlog, *([self.leaving[2][0]] if self.leaving else [])]
         goes_down = token.ttl_s > max(SHORT_TTL_S, self.spec.ttl_s)
-        if token.pins or (goes_down and min(unspilled, default=inf) <= token.order):
+        if token.pins or (goes_down and self.first_unspilled() <= token.order):
             return inf
         return deadline(token.time_s, min(token.ttl_s, self.spec.ttl_s))
 
@@ -91,6 +102,8 @@ class Tier:
         self.latest_spilled = max(self.latest_spilled, order)
         held = [self.tokens[name] for name in prompt[: self.depth(prompt)]]
         own = [token for token in held if token.order == order and token.ttl_s > SHORT_TTL_S]
+        limit = self.limits.pop(order, self.usual_limit)
+        own = [token for token in own if token.depth < limit]
         if not own or all(deadline(time_s, t.spec.ttl_s) <= now_s for t in self.lower_tiers()):
             return None
         depth = own[-1].depth + 1

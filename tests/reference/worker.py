@@ -12,6 +12,7 @@ from tests.reference.tier import SHORT_TTL_S
 class Job:
     prompt: object
     worker: int
+    arrival_s: float
     read_by_tier: list = None
     written: Counter = None
     first_token_s: float = None
@@ -63,12 +64,23 @@ class Worker:
         prompt, names = job.prompt, job.prompt.names
         marks, stored = rules.breakpoints(self.parameters, prompt), self.stored(prompt)
         read = self.would_read(prompt, now_s, inf if job.preemptions else job.visible)
+        held = self.vram.depth(names)
+        if (
+            self.fleet.timed
+            and self.setup.loads_if_sooner
+            and self.sooner(prompt, held, read, now_s)
+        ):
+            read = self.would_read(prompt, now_s, held)
         levels = [
             next(level for level, tier in enumerate(self.tiers) if name in tier.tokens)
             for name in names[:read]
         ]
         ttls = [self.tiers[level].tokens[names[i]].ttl_s for i, level in enumerate(levels)]
         run = Run(job, self.fleet.stamp(now_s), marks, read, ttls, prompt.size + job.generated)
+        if self.fleet.policy:
+            self.fleet.ranks[run.stamp[0]] = self.fleet.policy.rank(prompt, now_s)
+        if read and self.setup.write_policy == "second_use":
+            self.vram.limits[run.stamp[0]] = read
         if job.read_by_tier is None:
             job.read_by_tier = [levels.count(level) for level in range(len(self.tiers))]
             job.written = Counter(
@@ -89,7 +101,27 @@ class Worker:
             first_tokens = levels[:: self.setup.page_tokens]
             loads_s.append(self.fleet.load(self.tiers[level], first_tokens.count(level), now_s))
         run.loaded_s = max(loads_s, default=inf)
+        if loads_s and self.fleet.timed and self.setup.overlaps_loads:
+            cached = max(read, self.vram.depth(job.parked))
+            run.loaded_s = max(now_s, run.loaded_s - self.prefill_s(cached, run.size))
         return run
+
+    def prefill_s(self, cached, size):
+        return self.setup.step_time.prefill_s(cached, size, self.setup.max_batch_tokens)
+
+    def sooner(self, prompt, held, read, now_s):
+        """Whether computing what VRAM lacks of a hit would end before loading it."""
+        names = prompt.names[held:read]
+        sources = Counter(next(t for t in self.tiers if name in t.tokens) for name in names)
+        loads_s = [
+            max(tier.loads_end_s - now_s, 0)
+            + tier.spec.latency_s
+            + tokens * self.setup.page_bytes // self.setup.page_tokens / tier.spec.read_bytes_per_s
+            for tier, tokens in sources.items()
+        ]
+        times_s = (max(loads_s, default=-inf), self.prefill_s(read, prompt.size))
+        loaded_s = max(times_s) if self.setup.overlaps_loads else sum(times_s)
+        return names and self.prefill_s(held, prompt.size) < loaded_s
 
     def pin(self, run, depth):
         for name in run.job.prompt.names[run.pinned : depth]:
@@ -130,8 +162,12 @@ class Worker:
     def finish(self, run, now_s):
         if end := rules.with_reply(self.parameters, run.job.prompt):
             self.store(run, [(end, run.marks[-1][1] if run.marks else inf)])
+            if not self.setup.offloads_replies:
+                limit = min(self.vram.usual_limit, self.stored(run.job.prompt))
+                self.vram.limits.setdefault(run.stamp[0], limit)
         self.release(run)
         run.job.finish_s = now_s
+        self.fleet.finished(run.job)
 
     def tend(self, now_s):
         for tier in self.tiers[:-1] or self.tiers:

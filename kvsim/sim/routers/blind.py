@@ -12,6 +12,8 @@ from kvsim.sim.worker import Worker
 
 
 class RoundRobin(Router):
+    is_blind = True
+
     def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
         super().__init__(spec, workers, uses)
         self._turns = cycle(range(len(workers)))
@@ -21,6 +23,8 @@ class RoundRobin(Router):
 
 
 class Uniform(Router):
+    is_blind = True
+
     def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
         super().__init__(spec, workers, uses)
         self._random = Random(spec.seed)

@@ -6,7 +6,8 @@ from itertools import count
 from math import inf
 from operator import neg
 
-from kvsim.cache.tier import Tier
+from kvsim.cache.moves import Listener
+from kvsim.cache.tier import Level, Tier
 from kvsim.prefix.tree import forget
 from kvsim.prefix.uses import Uses
 from kvsim.request import NO_TTL, Request
@@ -111,9 +112,10 @@ class Approximate(CacheAware):
 
     def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
         super().__init__(spec, workers, uses)
-        tiers = workers[0].cache.tiers
+        tiers = workers[0].manager.cache.tiers
         size, ttl_s = max(t.capacity_pages for t in tiers), max(t.ttl_s for t in tiers)
-        self._guesses = [Tier(size, tiers[0].page_tokens, min(ttl_s, spec.ttl_s)) for _ in workers]
+        level = Level("guess", size, min(ttl_s, spec.ttl_s))
+        self._guesses = [Tier(level, tiers[0].page_tokens, Listener()) for _ in workers]
         self._orders = count(1)
         self._would_read = [partial(_guess, guess) for guess in self._guesses]
         self._most_read = lambda request, resident: resident

@@ -21,8 +21,9 @@ class ByLoad(Router):
         self._ranks: list[Rank] = [(0.0, 0.0, number) for number in range(len(workers))]
         self._order = self._ranks[:]
         self._changed: set[int] = set()  # `route` must add its choice
-        for worker in workers:
-            worker.relieved = self._changed
+
+    def finished(self, worker: int) -> None:
+        self._changed.add(worker)
 
     def _rank(self, number: int) -> Rank:
         raise NotImplementedError

@@ -35,6 +35,8 @@ class Sticky(Router):
     off: each of them starts a new conversation. Only earlier requests are consulted.
     """
 
+    is_blind = True
+
     def __init__(self, spec: RouterSpec, workers: Sequence[Worker], uses: Uses) -> None:
         super().__init__(spec, workers, uses)
         self._turns = cycle(range(len(workers)))

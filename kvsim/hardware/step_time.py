@@ -4,7 +4,7 @@ from math import inf
 
 from msgspec import Struct, structs
 
-from kvsim.models import KV_BYTES, Gpu, Model
+from kvsim.hardware.models import KV_BYTES, Gpu, Model
 
 # Assumed: scheduling and kernel launches in a step, and the latency of one all-reduce.
 STEP_OVERHEAD_S = 1e-3

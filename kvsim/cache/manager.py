@@ -1,41 +1,50 @@
 """A request's life in one worker's cache: admit, publish, release."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 
-from kvsim.cache.hierarchy import Cache
-from kvsim.cache.moves import Read
-from kvsim.cache.spill import SpillingTier
-from kvsim.manager.causes import History
-from kvsim.manager.lease import Lease
+from kvsim.cache.moves import Lease, Read
 from kvsim.prefix.tree import Path, clip
 from kvsim.request import SHORT_TTL_S, Mark, Request
-from kvsim.rules.book import RuleBook
 from kvsim.rules.ledger import Ledger
+lazy from kvsim.cache.fleet import FleetCache
 
 
-class Manager:
+class CacheManager:
     """A request computes into pages of its own, which enter the cache when it publishes them.
 
-    The caller expires the tiers before a call, and trims them after it.
+    The time may be simulated or the wall clock's. The caller tends the tiers after each change.
     """
 
     def __init__(
-        self, cache: Cache, book: RuleBook, history: History, ledger: Ledger, group: range
+        self, fleet: FleetCache, worker: int, ledger: Ledger, group: Sequence[int]
     ) -> None:
         """`group` has the workers that share a tier with this one, and so share the ledger."""
-        self.cache = cache
+        self.cache = cache = fleet.caches[worker]
+        self.worker = worker
         self.group = group
-        self.worker = history.join(cache)
-        # Told of each prefix (path, depth) that a request's own pages complete in VRAM.
-        self.on_write: Callable[[Lease, Path, int], None] | None = None
-        self.on_admit: Callable[[Lease], None] | None = None
-        self.offloads_replies = True
+        self._fleet = fleet
         self._vram = cache.vram
         self._depth = cache.depth if cache.lower else cache.vram.depth
-        self._book = book
-        self._history = history
+        self._book, self._history, self._listener = fleet.book, fleet.history, fleet.listener
         self._ledger = ledger
+        # The last of several tiers changes only when a spill lands, which tends it.
+        self._tended = cache.tiers[:-1] or cache.tiers
+
+    def serve(self, request: Request, now_s: float) -> Lease:
+        """A request's whole life, at one instant."""
+        lease = self.admit(request, request.prompt_tokens, now_s)
+        if lease.loads:
+            self.load(lease, now_s)
+            self.loaded(lease)
+        self.publish(lease, now_s)
+        self.finish(lease, request.prompt_tokens, now_s)
+        self.tend(now_s)
+        return lease
+
+    def tend(self, now_s: float) -> None:
+        for tier in self._tended:
+            self._listener.wake(tier, tier.tend(now_s))
 
     def would_read(self, request: Request, now_s: float) -> int:
         """How many tokens the request would read here. Changes nothing."""
@@ -84,19 +93,29 @@ class Manager:
             loads, loaded_marks = self.cache.loads(path, pinned, read)
             read_marks += loaded_marks
         writes = _write_marks(marks, read) if len(marks) > 1 else marks if stored > read else ()
-        stamp = (next(self._history.orders), now_s)
+        stamp = (next(self._fleet.orders), now_s)
         lease = Lease(
             request, rules, self.worker, stamp, read, loads, read_marks, writes, pinned, []
         )
-        self._history.explain(lease, resident, readable, unread_cause, ledger)
-        if self.on_admit:
-            self.on_admit(lease)
+        if self._history:
+            self._history.explain(lease, resident, readable, unread_cause, ledger)
+        if self._fleet.policy:
+            self._fleet.rank(lease)
+        if read and vram.spills and not vram.spills.usual_limit:
+            vram.spills.limits[stamp[0]] = read
         if read and rules.parameters.mechanism == "entries":
             for end in (read, *(end for end, _ in marks if end < read)):
                 ledger.renew(path, end, now_s)
         if self.cache.lower:
             self.cache.renew_copies(path, stored, stamp)
         return lease
+
+    def load(self, lease: Lease, now_s: float) -> float:
+        """Start the lease's reads from lower tiers, and return when the last one ends."""
+        load, tiers = self._listener.load, self.cache.tiers
+        return max(
+            [load(tiers[read.level], self._vram, lease, read, now_s) for read in lease.loads]
+        )
 
     def loaded(self, lease: Lease) -> None:
         """The reads from lower tiers have arrived in VRAM."""
@@ -117,7 +136,7 @@ class Manager:
 
     def preempt(self, lease: Lease, tokens: int, computed_tokens: int, now_s: float) -> Path:
         """Free the request's memory. Its whole pages stay, unshared, at the path returned."""
-        stamp = (next(self._history.orders), now_s)
+        stamp = (next(self._fleet.orders), now_s)
         pinned = lease.pinned_tokens
         end = max(pinned, computed_tokens - computed_tokens % self._vram.page_tokens)
         parked = clip(lease.request.path, pinned)
@@ -126,8 +145,8 @@ class Manager:
         if end:
             self._vram.use(parked, end, stamp, SHORT_TTL_S)
         self._vram.unpin(lease.request.path, pinned, tokens)
-        if self.on_write:
-            self.on_write(lease, parked, end)
+        if self._listener.holds_bytes:
+            self._listener.wrote(self._vram, lease, parked, end)
         return parked
 
     def _store(self, lease: Lease, marks: Sequence[Mark], depth: int) -> None:
@@ -139,8 +158,8 @@ class Manager:
                 lease.pinned_tokens = end
         if not marks and depth:
             vram.use(path, depth, lease.stamp)
-        if self.on_write:
-            self.on_write(lease, path, depth)
+        if self._listener.holds_bytes:
+            self._listener.wrote(vram, lease, path, depth)
 
     def _keep_reply(self, lease: Lease, now_s: float) -> None:
         request, parameters = lease.request, lease.rules.parameters
@@ -149,11 +168,13 @@ class Manager:
             if parameters.mechanism == "entries":
                 self._write_entries(lease, marks, now_s)
             self._store(lease, marks, end)
-            vram, order, ttl_s = self._vram, lease.stamp[0], marks[0][1]
-            if not self.offloads_replies and isinstance(vram, SpillingTier):
-                vram.limits.setdefault(order, min(vram.usual_limit, request.stored_tokens))
-                ttl_s = min(ttl_s, vram.ttl_s)
-            self._history.record_reply(lease, (end, ttl_s))
+            spills, ttl_s = self._vram.spills, marks[0][1]
+            if spills and not self._fleet.offloads_replies:
+                limit = min(spills.usual_limit, request.stored_tokens)
+                spills.limits.setdefault(lease.stamp[0], limit)
+                ttl_s = min(ttl_s, self._vram.ttl_s)
+            if self._history:
+                self._history.record_reply(lease, (end, ttl_s))
 
     def _write_entries(self, lease: Lease, marks: Sequence[Mark], now_s: float) -> None:
         if not marks:
@@ -161,6 +182,7 @@ class Manager:
         path = lease.request.path
         # Blocks return only by being written, so this is where evictions have to be learnt.
         if self._ledger.longest(path, self.cache.depth(path) + 1, marks[-1][0], -inf):
+            assert self._history
             resident = max(self._history.depth_on(worker, path, now_s) for worker in self.group)
             self._ledger.evict(path, resident, marks[-1][0])
         for end, ttl_s in marks:

@@ -1,14 +1,13 @@
 """Why each prompt token was not read. docs/concepts.md gives the order of the tests."""
 
-from collections.abc import Callable, Iterable
-from itertools import count
+from collections.abc import Iterable, Sequence
 from math import inf
 
 from msgspec import Struct
 
 from kvsim.cache import stairs
-from kvsim.cache.hierarchy import Cache
-from kvsim.manager.lease import Lease
+from kvsim.cache.hierarchy import Hierarchy
+from kvsim.cache.moves import Lease, Listener
 from kvsim.prefix.tree import Path, forget
 from kvsim.prefix.uses import Uses
 from kvsim.request import Mark
@@ -44,26 +43,18 @@ class _Past(Struct, gc=False):
 class History:
     """What the whole fleet has been sent, and which request last stored each token."""
 
-    def __init__(self, uses: Uses) -> None:
+    def __init__(self, caches: Sequence[Hierarchy], uses: Uses, listener: Listener) -> None:
+        self._caches = caches
         self._uses_left = uses.left
-        # For each worker, what brings its cache up to date before another looks into it.
-        self.catch_up: dict[int, Callable[[float], None]] = {}
-        self.orders = count(1)  # of stamps
-        self._caches: list[Cache] = []
+        self._listener = listener
         self._pasts: dict[int, _Past] = {}  # by strand
-
-    def join(self, cache: Cache) -> int:
-        """Add a worker and return its number."""
-        self._caches.append(cache)
-        return len(self._caches) - 1
 
     def forget(self, strands: Iterable[int]) -> None:
         forget(self._pasts, strands)
 
     def depth_on(self, worker: int, path: Path, now_s: float) -> int:
         """How many leading tokens a worker holds now."""
-        if catch_up := self.catch_up.get(worker):
-            catch_up(now_s)
+        self._listener.catch_up(worker, now_s)
         return self._caches[worker].depth(path)
 
     def record_reply(self, lease: Lease, mark: Mark) -> None:

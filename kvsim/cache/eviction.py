@@ -1,9 +1,8 @@
 """Eviction policies other than LRU. A new one is a class and an entry in `POLICIES`."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import log
-from typing import Protocol
 
 from kvsim.prefix.tips import Tips
 from kvsim.request import Request
@@ -11,12 +10,18 @@ from kvsim.request import Request
 type _Kind = tuple[int, int, int]
 
 
-class Policy(Protocol):
+class Policy:
+    """Its constructor takes the config's `eviction.options` as keywords."""
+
     def rank(self, request: Request, now_s: float) -> float:
         """Called as a request is admitted. The lowest rank is evicted first; LRU's is `now_s`."""
+        raise NotImplementedError
+
+    def forget(self, strands: Sequence[int]) -> None:
+        """No request will use these again, so any notes on them can go."""
 
 
-class LikelyReuse:
+class LikelyReuse(Policy):
     """LRU, with a head start for kinds of request that have more often been continued.
 
     If the wait for a next turn is exponential, a prompt's worth falls by e in each mean wait, so
@@ -31,7 +36,9 @@ class LikelyReuse:
         self._sent, self._continued = Counter[_Kind](), Counter[_Kind]()
         self._tips = Tips[tuple[float, int, _Kind]]()  # the time, the next turn's number, the kind
         self._waits_s, self._waits = 0.0, 0
-        self.forget = self._tips.forget
+
+    def forget(self, strands: Sequence[int]) -> None:
+        self._tips.forget(strands)
 
     def rank(self, request: Request, now_s: float) -> float:
         whole, turn, known = request.whole_tokens, 0, 0
@@ -51,4 +58,4 @@ class LikelyReuse:
         return now_s + self._HEAD_START * self._waits_s / (self._waits or 1) * log(chance)
 
 
-POLICIES: dict[str, Callable[[], Policy] | None] = {"lru": None, "likely_reuse": LikelyReuse}
+POLICIES: dict[str, Callable[..., Policy] | None] = {"lru": None, "likely_reuse": LikelyReuse}

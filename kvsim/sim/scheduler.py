@@ -1,38 +1,26 @@
 """A serving engine after vLLM's scheduler: continuous batching, chunked prefill, preemption.
 
 Between two events the batch does not change and each step is longer than the last by a constant,
-so a whole stretch of decode steps, or of one prompt's chunks, costs one simpy event.
+so a whole stretch of decode steps, or of one prompt's chunks, costs one event.
 """
 
 from collections import deque
-from collections.abc import Sequence
-from functools import cache, partial
+from functools import cache
 from math import inf
 
-from simpy import Environment
-
-from kvsim.manager.manager import Manager
-from kvsim.sim.alarm import LOADS, WORKERS, Alarm, Ring, priority
-from kvsim.sim.decoding import Decoders
+from kvsim.cache.manager import CacheManager
+from kvsim.sim.decoding import Decoders, Stretch
 from kvsim.sim.job import Job
-from kvsim.sim.keeper import Keeper
 from kvsim.sim.setup import Setup
-from kvsim.sim.stretch import Stretch
-from kvsim.sim.worker import OnFinish, Worker
+from kvsim.sim.worker import Driver, Worker
 
 
-class Engine(Worker):
-    def __init__(
-        self,
-        manager: Manager,
-        keepers: Sequence[Keeper],
-        on_finish: OnFinish,
-        env: Environment,
-        setup: Setup,
-    ) -> None:
-        super().__init__(manager, keepers, on_finish)
+class Scheduler(Worker):
+    """It reads no clock. Its driver calls `boundary` at the time that it last returned."""
+
+    def __init__(self, manager: CacheManager, driver: Driver, setup: Setup) -> None:
+        super().__init__(manager, driver)
         assert setup.step_time
-        self._env = env
         self._book = setup.book
         self._step_time = step_time = setup.step_time
         self._decode_s = cache(lambda count: step_time.step_s(count, count, 0, 0))
@@ -41,7 +29,7 @@ class Engine(Worker):
         self._loads_if_sooner = setup.loads_if_sooner
         self._overlaps_loads = setup.overlaps_loads
         self._vram = manager.cache.vram
-        self._alarm = Alarm(env, priority(WORKERS, self.number), self._boundary)
+        self._idle = True  # whether no boundary is due
         self._waiting: deque[Job] = deque()
         self._running: dict[Job, None] = {}  # in order of admission
         self._prefilling: deque[Job] = deque()
@@ -50,13 +38,22 @@ class Engine(Worker):
         self._stretch = Stretch()
         self._unsettled_s = inf  # when the first step ends whose pages the cache has not seen
 
-    def submit(self, job: Job, now_s: float) -> None:
+    def submit(self, job: Job, now_s: float) -> float | None:
         self.load_tokens += job.request.prompt_tokens
         if self._book[job.request.model].parameters.visibility == "arrival":
             job.visible_tokens = self.would_read(job.request, now_s)
-        if not self._waiting:
-            self._interrupt(now_s)
         self._waiting.append(job)
+        return self._interrupt(now_s) if len(self._waiting) == 1 else None
+
+    def loaded(self, job: Job, now_s: float) -> float | None:
+        """Its reads from lower tiers have arrived. Returns as `submit` does."""
+        self.catch_up(now_s)
+        self.manager.loaded(job.lease)
+        job.loading = False
+        boundary_s = self._interrupt(now_s)
+        self._prefilling.append(job)
+        self.manager.tend(now_s)
+        return boundary_s
 
     def catch_up(self, now_s: float) -> None:
         """Take the pages that decoding has needed so far."""
@@ -69,24 +66,39 @@ class Engine(Worker):
     def prefill_s(self, cached_tokens: int, tokens: int) -> float:
         return self._step_time.prefill_s(cached_tokens, tokens, self._max_batch_tokens)
 
-    # A step boundary
+    def check_invariants(self) -> None:
+        """What holds between any two events."""
+        self._decoders.check_invariants()
+        running, pages = self._running, self._vram.pages
+        contexts = {j: j.context_offset + self._decoders.step for *_, j in self._decoders.finishes}
+        loading = [job for job in running if job.loading]
+        states = [*loading, *self._prefilling, *self._ending_prefill, *contexts]
+        assert len(states) == len(running) <= self._max_sequences and set(states) == set(running)
+        assert self.load_tokens == sum(j.request.prompt_tokens for j in (*running, *self._waiting))
+        assert self._vram.reserved_pages == sum(
+            pages(contexts.get(j, j.prefill_tokens)) - pages(j.lease.pinned_tokens) for j in running
+        )
+        assert not self._idle or (len(loading) == len(running) and (loading or not self._waiting))
 
-    def _interrupt(self, now_s: float) -> None:
+    # A step boundary
+    def _interrupt(self, now_s: float) -> float | None:
         """End the stretch at the next step boundary, because there is new work."""
         stretch = self._stretch
-        if not self._alarm.ring.callbacks:
-            self._alarm.set(now_s)
-        elif stretch.steps > 1 and not self._prefilling:
+        if self._idle:
+            self._idle = False
+            return now_s
+        if stretch.steps > 1 and not self._prefilling:
             steps = stretch.steps_ended(now_s)
             if not steps or stretch.end_s(steps) < now_s:
                 steps += 1
             if steps < stretch.steps:
                 stretch.steps = steps
-                self._alarm.set(stretch.end_s(steps))
+                return stretch.end_s(steps)
+        return None
 
-    def _boundary(self, ring: Ring) -> None:
+    def boundary(self, now_s: float) -> float | None:
+        """End a stretch and start the next. Return when that ends, or None with nothing to do."""
         decoders, stretch, vram = self._decoders, self._stretch, self._vram
-        now_s = ring.time_s
         self._unsettled_s = inf
         if decoders.count:
             decoders.advance_to(step := stretch.first + stretch.steps)
@@ -106,13 +118,15 @@ class Engine(Worker):
         else:
             steps = 0
         stretch.steps = steps
-        if steps:
-            stretch.first, stretch.start_s = decoders.step, now_s
-            stretch.first_step_s, stretch.slope_s = first_s, slope_s
-            self._unsettled_s = end_s = now_s + first_s
-            self._alarm.set(end_s if steps == 1 else stretch.end_s(steps))
         if vram.ages:
-            self._tend(now_s)
+            self.manager.tend(now_s)
+        if not steps:
+            self._idle = True
+            return None
+        stretch.first, stretch.start_s = decoders.step, now_s
+        stretch.first_step_s, stretch.slope_s = first_s, slope_s
+        self._unsettled_s = end_s = now_s + first_s
+        return end_s if steps == 1 else stretch.end_s(steps)
 
     def _fill_step(self, now_s: float) -> tuple[int, float, float]:
         """Decodes first, then prefills under way, then the queue, in order.
@@ -180,12 +194,11 @@ class Engine(Worker):
                 self._prefilling.append(job)
                 return True
             job.loading = True
-            rank = priority(LOADS, lease.stamp[0])
-            ready_s = self._load(lease, now_s)
+            ready_s = manager.load(lease, now_s)
             if self._overlaps_loads:
                 # Layers arrive as they are needed, so the prefill may end when the load does.
                 ready_s = max(now_s, ready_s - self.prefill_s(cached, tokens))
-            Alarm(self._env, rank, partial(self._loaded, job)).set(ready_s)
+            self._driver.resume(job, ready_s)
         return False
 
     def _sooner_computed(self, job: Job, visible: int | None, now_s: float) -> int:
@@ -194,19 +207,12 @@ class Engine(Worker):
         read, held = min(read, read if visible is None else visible), self._vram.depth(path)
         if read <= held:
             return -1
-        moves, tokens = self.cache.loads(path, held, read)[0], job.request.prompt_tokens
-        load_s = max(self._keepers[m.level].would_load_s(m, now_s) for m in moves)
+        cache, tokens = self.manager.cache, job.request.prompt_tokens
+        moves = cache.loads(path, held, read)[0]
+        load_s = max(self._driver.would_load_s(cache.tiers[m.level], m, now_s) for m in moves)
         rest_s = self.prefill_s(read, tokens)
         loaded_s = max(load_s, rest_s) if self._overlaps_loads else load_s + rest_s
         return held if self.prefill_s(held, tokens) < loaded_s else -1
-
-    def _loaded(self, job: Job, ring: Ring) -> None:
-        self.catch_up(now_s := ring.time_s)
-        self.manager.loaded(job.lease)
-        job.loading = False
-        self._interrupt(now_s)
-        self._prefilling.append(job)
-        self._tend(now_s)
 
     def _end_prefill(self, job: Job, now_s: float) -> None:
         """It samples a token, which the first decode step takes in."""
@@ -225,8 +231,7 @@ class Engine(Worker):
         del self._running[job]
         self.manager.finish(job.lease, context_tokens, now_s)
         self.load_tokens -= job.request.prompt_tokens
-        self.relieved.add(self.number)
-        self._on_finish(job, now_s)
+        self._driver.finished(job, now_s)
 
     def _preempt(self, now_s: float) -> None:
         """Send the latest admission back to the head of the queue, to be recomputed."""

@@ -1,0 +1,1 @@
+"""How many bytes, and how long a step, for this model on these GPUs? Knows no requests."""

@@ -1,1 +1,0 @@
-"""Joins the rules to one worker's cache, and names the cause of every miss."""
