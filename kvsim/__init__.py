@@ -7,13 +7,12 @@ lazy from kvsim import store as store
 lazy from kvsim.audits.audit import audit
 lazy from kvsim.audits.result import Audit, load_audit
 lazy from kvsim.calibration.calibrate import calibrate
-lazy from kvsim.plans.plan import plan
-lazy from kvsim.plans.result import Plan, load_plan
-lazy from kvsim.reports.pages import report
+lazy from kvsim.plans.plan import Plan, load_plan, plan
 lazy from kvsim.results.result import Result
 lazy from kvsim.results.tables import Tables, load
 lazy from kvsim.runner import run
 lazy from kvsim.sweeps.sweep import list_points, sweep
+lazy from kvsim.views.report import report
 
 # `store` is left out, so that `help(kvsim)` and `from kvsim import *` work without torch.
 __all__ = [

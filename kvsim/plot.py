@@ -1,10 +1,10 @@
 """Pictures, each one call. They show themselves in a notebook, and `savefig(PATH)` saves them."""
 
-from kvsim.reports.audit_pictures import daily_cost, miss_costs, savings
-from kvsim.reports.plan_pictures import capacity_curve, frontier, ttl_curve
-from kvsim.reports.run_pictures import hit_rate, latency, miss_causes, occupancy, worker_load
-from kvsim.reports.sweep_pictures import heat_map, lines
-from kvsim.reports.timeline import session
+from kvsim.views.pictures.audit import daily_cost, miss_costs, savings
+from kvsim.views.pictures.plan import capacity_curve, frontier, ttl_curve
+from kvsim.views.pictures.run import hit_rate, latency, miss_causes, occupancy, worker_load
+from kvsim.views.pictures.sweep import heat_map, lines
+from kvsim.views.pictures.timeline import session
 
 __all__ = [
     "capacity_curve",

@@ -147,3 +147,20 @@ def format_usd(usd: float | None) -> str:
         return "$0"
     digits = 2 if abs(usd) >= 0.1 else 1 - floor(log10(abs(usd)))
     return f"{'-' if usd < 0 else ''}${abs(usd):,.{digits}f}"
+
+
+def format_share(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.0005 or not share else "<0.1%"
+
+
+def format_metric(name: str, value: float | None) -> str:
+    """A value of a column, in the unit that the column's name gives."""
+    if value is None or value != value:
+        return ""
+    if name.startswith("hit_rate"):
+        return f"{value:.1%}"
+    if name.endswith("_s"):
+        return format_seconds(value)
+    if "usd" in name:
+        return format_usd(value)
+    return format_bytes(value) if name.endswith("_bytes") else format_count(value)

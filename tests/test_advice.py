@@ -45,7 +45,7 @@ def test_a_queue_that_drains_in_the_end_is_overload_and_leads_the_output(write_t
     trace = write_trace([*burst, *(mooncake_row(4000 + n, [n]) for n in range(200))])
     done = command("run", "--trace", trace, "--set", "workers=1", "--out", tmp_path / "out")
     assert done.stdout.startswith("Overloaded: requests wait")
-    assert "<h1>Overloaded" in kvsim.report(tmp_path / "out").read_text()
+    assert '<h1 class="alarm">Overloaded' in kvsim.report(tmp_path / "out").read_text()
     assert not kvsim.run(trace=trace, workers=8).summary["overloaded"]
 
 
@@ -62,10 +62,8 @@ def test_plan_chooses_a_fleet_that_keeps_up_without_a_latency_target():
 
 def test_a_sweeps_headline_chooses_no_overloaded_point(tmp_path):
     settings = ("--set", "gpu=l40s", "--set", "sweep.workers=1,8", "--jobs", 1, "--out", tmp_path)
-    assert (
-        "Overloaded at 1 of 2 set-ups. Of the others: workers=8"
-        in command("sweep", *settings).stdout
-    )
+    text = command("sweep", *settings).stdout
+    assert text.startswith("Overloaded at 1 of 2 set-ups") and "workers=8 gives" in text
 
 
 def test_every_trial_of_a_plan_leaves_out_the_same_warm_up():

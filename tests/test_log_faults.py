@@ -10,8 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import kvsim
-from kvsim.reports.audit_text import print_audit
 from kvsim.traces import rows as lines
+from kvsim.views.audit import audit_document
+from kvsim.views.terminal import show
 from tests.logs import exchange, iso, rollout, text, transcript, words
 
 SYSTEM = words(1100)
@@ -108,7 +109,7 @@ def test_a_damaged_log_gives_a_sound_audit_or_an_input_error(tmp_path, name, dat
     except kvsim.InputError as error:
         assert str(path) in str(error)
         return
-    print_audit(summary)
+    show(audit_document(kvsim.Audit(summary, [])))
     json.dumps(summary, allow_nan=False)
     for part in filter(None, (summary, summary["simulated"])):
         missed = part["missed_tokens"].values()

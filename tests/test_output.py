@@ -13,7 +13,7 @@ from random import Random
 import pytest
 
 import kvsim
-from kvsim.reports.private import WithoutFolders
+from kvsim.views.private import WithoutFolders
 from tests.conftest import CASES, ROOT
 from tests.test_cli import command
 
@@ -42,7 +42,9 @@ COMMANDS = {
 
 @pytest.mark.parametrize("seed", range(3))
 def test_no_command_changes_another_file_or_an_input(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr("kvsim.reports.canvas.Picture.to_svg", lambda _: b"")  # which is slow
+    monkeypatch.setattr(
+        "kvsim.views.pictures.canvas.Picture.to_svg", lambda _: b""
+    )  # which is slow
     random, outcomes = Random(seed), set()
     for number in range(10):
         out, mine = tmp_path / str(number), {}

@@ -10,6 +10,7 @@ import kvsim
 from kvsim.plans.clairvoyant import clairvoyant_tokens
 from kvsim.plans.curves import one_pass
 from kvsim.sim.setup import RouterSpec, TierSpec
+from kvsim.views.plan import plan_document
 from tests.browser import opened
 from tests.rows import mooncake_row
 from tests.scenarios import replay, to_requests
@@ -111,7 +112,7 @@ def test_a_plans_page_leads_with_the_choice(planned):
     for picture in (kvsim.plot.capacity_curve, kvsim.plot.ttl_curve, kvsim.plot.frontier):
         assert_legible(picture(kvsim.load_plan(folder)))
     with opened(kvsim.report(folder)) as page:
-        assert page.find_element("tag name", "h1").text == plan.findings()[0]
+        assert page.find_element("tag name", "h1").text == plan_document(plan).findings[0]
 
 
 def test_with_vram_alone_workers_are_added_until_they_hold_enough():

@@ -1,14 +1,19 @@
 """Pictures and pages."""
 
+import re
+from collections import Counter
+from html import unescape
 from itertools import combinations
 
 import pytest
 
 import kvsim
-from kvsim.reports.console import show
+from kvsim.views.document import Document, Section
+from kvsim.views.terminal import show
 from tests.browser import opened
+from tests.conftest import CASES
 from tests.rows import block, mooncake_row, row
-from tests.test_cli import SMALL, imported
+from tests.test_cli import SMALL, command, imported
 
 NAME = "<img src=x onerror=alert(1)>$a^$.jsonl"
 OF_A_RUN = ["hit_rate", "occupancy", "latency", "miss_causes", "worker_load", "session"]
@@ -83,7 +88,7 @@ def test_a_runs_page_leads_with_the_finding_and_keeps_names_as_text(write_trace,
     result = kvsim.run(trace=write_trace(rows, NAME), out=tmp_path / "out")
     assert "<img" not in result._repr_html_()
     with opened(kvsim.report(tmp_path / "out")) as page:
-        assert page.find_element("tag name", "h1").text.startswith("50.0% of prompt tokens")
+        assert page.find_element("tag name", "h1").text.startswith("Hit rate 50.0%")
         assert NAME in page.find_element("tag name", "body").text
         assert len(page.find_elements("tag name", "img")) == 6
 
@@ -102,10 +107,31 @@ def test_a_page_needs_no_latency(tmp_path):
 
 
 def test_a_table_lines_up_wide_characters_and_keeps_escapes_as_text(capsys):
-    show([[["Name", "Count", ""], ["日本語", "1", "a remark"], ["\x1b", "22", ""]]])
+    rows = [["Name", "Count", ""], ["日本語", "1", "a remark"], ["\x1b", "22", ""]]
+    show(Document([], [], [Section("", [rows])]))
     lines = ["Name    Count", "日本語      1  a remark", r"\x1b       22"]
     assert capsys.readouterr().out.splitlines() == lines
 
 
 def test_a_runs_summary_needs_no_library_to_print():
     assert not imported("run", *SMALL) & {"rich", "gzip", "html"}
+
+
+@pytest.mark.parametrize(
+    ("name", "load"),
+    [
+        ("run", kvsim.load),
+        ("sweep", kvsim.load),
+        ("plan", kvsim.load_plan),
+        ("audit", kvsim.load_audit),
+    ],
+)
+def test_the_terminal_the_notebook_and_the_page_say_the_same(tmp_path, name, load):
+    def words(html):
+        return unescape(re.sub("<[^>]*>", " ", html)).replace(".", "").split()
+
+    given = [CASES / "usage.csv"] if name == "audit" else [*SMALL, "--set", "sweep.workers=1,2"]
+    printed = command(name, *given, "--out", tmp_path).stdout.partition("For pictures")[0]
+    in_terminal, in_notebook = Counter(words(printed)), Counter(words(load(tmp_path)._repr_html_()))
+    assert in_terminal.total() > 50 and not in_terminal - in_notebook
+    assert not in_notebook - Counter(words(kvsim.report(tmp_path).read_text()))

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 lazy import pandas as pd
 
-from kvsim.audits import display
 from kvsim.audits.summary import Audited, miss_row
 from kvsim.results.columns import Columns
 from kvsim.results.documents import load_document, save_document
+from kvsim.results.shown import Shown
 lazy from kvsim.output import Place, as_path, writing
 lazy from kvsim.results.files import read_parquet, to_arrow, to_parquet, write_csv
 
@@ -19,7 +19,7 @@ SUMMARY_NAME = "audit.json"
 TABLES = ("requests", "misses")
 
 
-class Audit:
+class Audit(Shown):
     """`summary` is what `kvsim audit --json` prints. `source` is a fresh audit, or a saved one."""
 
     def __init__(self, summary: dict[str, Any], source: Sequence[Audited] | Path) -> None:
@@ -27,10 +27,9 @@ class Audit:
         self._source = source
 
     def __repr__(self) -> str:
-        return f"<kvsim.Audit: {display.bill_line(self.summary)}>"
-
-    def _repr_html_(self) -> str:
-        return display.audit_html(self.summary)
+        return "<kvsim.Audit: {requests:,} requests, hit rate {hit_rate:.2%}>".format(
+            **self.summary
+        )
 
     @cached_property
     def requests(self) -> pd.DataFrame:

@@ -4,94 +4,68 @@ import atexit
 import gc
 import sys
 from argparse import Namespace
+from collections.abc import Callable
 from typing import Any
+lazy import shlex
 
 import msgspec
 
 import kvsim
-from kvsim.cli.output import printing
+from kvsim.cli.output import printing, progress_bar
 from kvsim.errors import InputError, printable
-from kvsim.reports.progress import progress_bar
+from kvsim.views.document import Document
+from kvsim.views.terminal import show
 lazy from kvsim.config.json_schema import config_schema
 lazy from kvsim.config.loading import parse_overrides
-lazy from kvsim.reports import sweep_text
-lazy from kvsim.reports.audit_text import print_audit
-lazy from kvsim.reports.measured import print_calibration
-lazy from kvsim.reports.plan_text import print_plan
-lazy from kvsim.reports.terminal import print_summary
+lazy from kvsim.views.audit import audit_document
+lazy from kvsim.views.machine import calibration_document
+lazy from kvsim.views.plan import plan_document
+lazy from kvsim.views.run import run_document
+lazy from kvsim.views.sweep import list_document, saved_document
 
 
 def run(arguments: Namespace) -> None:
     _skip_collection()
-    saving = _saving(arguments)
-    with progress_bar("Replaying") as progress:
-        result = kvsim.run(arguments.config, *_overrides(arguments), progress=progress, **saving)
-    with printing():
-        if arguments.json:
-            print(result.to_json())
-        else:
-            print_summary(result.summary)
+    result = _call(kvsim.run, "Replaying", arguments)
+    _print(arguments, result.summary, lambda: run_document(result))
 
 
 def audit(arguments: Namespace) -> int:
+    def call(config: Any, *overrides: Any, out: str | None, **options: Any) -> kvsim.Audit:
+        return kvsim.audit(arguments.paths, config, out, *overrides, **options)
+
     _skip_collection()
-    options = _saving(arguments)
-    places = (arguments.paths, arguments.config, options.pop("out"))
-    with progress_bar("Reading") as progress:
-        result = kvsim.audit(*places, *_overrides(arguments), progress=progress, **options)
-    with printing():
-        if arguments.json:
-            _print_json(result.summary)
-        else:
-            print_audit(result.summary)
-    if (rate := result.summary["hit_rate"]) < (arguments.fail_under or 0):
-        print(
-            f"kvsim: the hit rate, {rate:.2%}, is under {arguments.fail_under:.2%}", file=sys.stderr
-        )
+    result = _call(call, "Reading", arguments)
+    _print(arguments, result.summary, lambda: audit_document(result))
+    if (rate := result.summary["hit_rate"]) < (least := arguments.fail_under or 0):
+        print(f"kvsim: the hit rate, {rate:.2%}, is under {least:.2%}", file=sys.stderr)
         return 1
     return 0
 
 
 def plan(arguments: Namespace) -> None:
     _skip_collection()
-    options = _saving(arguments)
-    with progress_bar("Searching") as progress:
-        result = kvsim.plan(arguments.config, *_overrides(arguments), progress=progress, **options)
-    with printing():
-        if arguments.json:
-            _print_json(result.summary)
-        else:
-            print_plan(result)
+    result = _call(kvsim.plan, "Searching", arguments)
+    _print(arguments, result.summary, lambda: plan_document(result))
 
 
 def sweep(arguments: Namespace) -> int:
     if arguments.dry_run:
         points = kvsim.list_points(arguments.config, *_overrides(arguments))
-        with printing():
-            if arguments.json:
-                _print_json({"points": points})
-            else:
-                sweep_text.print_list(points)
+        _print(arguments, {"points": points}, lambda: list_document(points))
         return 0
     if arguments.out is None:
         raise InputError("a sweep needs --out DIR for its results, or --dry-run to list its points")
-    options = _saving(arguments) | {"jobs": arguments.jobs, "scheduler": arguments.scheduler}
     try:
-        with progress_bar("Sweeping") as progress:
-            tables = kvsim.sweep(
-                arguments.config, *_overrides(arguments), progress=progress, **options
-            )
+        where = {"jobs": arguments.jobs, "scheduler": arguments.scheduler}
+        tables = _call(kvsim.sweep, "Sweeping", arguments, **where)
     except KeyboardInterrupt:
         print("Stopped. The same command, without --overwrite, resumes.", file=sys.stderr)
         raise
-    with printing():
-        if arguments.json:
-            rows = zip(tables.manifest.points, tables.summaries, strict=True)
-            _print_json(
-                {"axes": tables.axes, "points": [{"labels": p.labels, **s} for p, s in rows]}
-            )
-        else:
-            sweep_text.print_sweep(tables)
+    rows = zip(tables.manifest.points, tables.summaries, strict=True)
+    data = {"axes": tables.axes, "points": [{"labels": p.labels, **s} for p, s in rows]}
+    hint = f"For pictures: kvsim report {shlex.quote(arguments.out)}"
+    _print(arguments, data, lambda: saved_document(tables), hint)
     return 1 if any(tables.columns["error"]) else 0
 
 
@@ -102,39 +76,44 @@ def report(arguments: Namespace) -> None:
 
 
 def schema(arguments: Namespace) -> None:
-    with printing():
-        _print_json(config_schema())
+    _print(arguments, config_schema())
 
 
 def calibrate(arguments: Namespace) -> None:
-    options = {
-        key: getattr(arguments, key)
-        for key in ("profile", "disk", "device", "model", "size", "seconds")
-    }
+    keys = ("out", "profile", "disk", "device", "model", "size", "seconds")
     with progress_bar("Measuring") as progress:
-        calibration = kvsim.calibrate(arguments.out, progress=progress, **options)
+        found = kvsim.calibrate(progress=progress, **{key: getattr(arguments, key) for key in keys})
+    _print(arguments, found, lambda: calibration_document(found, arguments.out))
+
+
+def _call[T](function: Callable[..., T], label: str, arguments: Namespace, **options: Any) -> T:
+    options |= {"out": arguments.out, "overwrite": arguments.overwrite}
+    if getattr(arguments, "csv", False):
+        if arguments.out is None:
+            raise InputError("--csv needs --out DIR")
+        options["save_csv"] = True
+    with progress_bar(label) as progress:
+        return function(arguments.config, *_overrides(arguments), progress=progress, **options)
+
+
+def _print(
+    arguments: Namespace,
+    data: object,
+    document: Callable[[], Document] | None = None,
+    hint: str = "",
+) -> None:
     with printing():
-        if arguments.json:
-            print(calibration.to_json())
+        if document and not arguments.json:
+            show(document())
+            print(printable(hint), end="\n" * bool(hint))
         else:
-            print_calibration(calibration, arguments.out)
+            print(msgspec.json.format(msgspec.json.encode(data, enc_hook=str)).decode())
 
 
 def _skip_collection() -> None:
     """The process ends with its command, so collecting garbage, then or before, would be wasted."""
     gc.disable()
     atexit.register(gc.freeze)
-
-
-def _print_json(data: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(data, enc_hook=str)).decode())
-
-
-def _saving(arguments: Namespace) -> dict[str, Any]:
-    csv = {"save_csv": True} if getattr(arguments, "csv", False) else {}
-    if csv and arguments.out is None:
-        raise InputError("--csv needs --out DIR")
-    return {"out": arguments.out, "overwrite": arguments.overwrite, **csv}
 
 
 def _overrides(arguments: Namespace) -> list[dict[str, Any]]:

@@ -1,6 +1,5 @@
 """`kvsim.plan`: the curves that a trace allows, and the set-up that meets the targets."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,17 +8,37 @@ from kvsim.config.resolve import build_setup, load_trace
 from kvsim.config.schema import Config
 from kvsim.plans.choice import choose
 from kvsim.plans.grid import curve_findings, measure
-from kvsim.plans.result import Plan
-from kvsim.results.documents import document_folder
+from kvsim.results.documents import document_folder, load_document, save_document
+from kvsim.results.shown import Shown
 from kvsim.runner import collector_paused
 from kvsim.sim.replay import Progress
 from kvsim.version import __version__
+lazy from kvsim.output import Place
+
+_SUMMARY_NAME = "plan.json"
+
+
+class Plan(Shown):
+    """`summary` is what `kvsim plan --json` prints."""
+
+    def __init__(self, summary: dict[str, Any]) -> None:
+        self.summary = summary
+
+    def __repr__(self) -> str:
+        return f"<kvsim.Plan: a hit rate of up to {self.summary['ceiling_hit_rate']:.2%}>"
+
+    def save(self, folder: Place) -> None:
+        save_document(folder, _SUMMARY_NAME, self.summary, {})
+
+
+def load_plan(folder: Place) -> Plan:
+    return Plan(load_document(folder, _SUMMARY_NAME))
 
 
 def plan(
     config: Source = None,
     *overrides: Mapping[str, Any],
-    out: str | os.PathLike[str] | None = None,
+    out: Place | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
     **settings: Any,

@@ -34,7 +34,7 @@ def code_hash() -> str:
     """Of everything that can change a result, so that an edited kvsim counts as another version."""
     root, digest = Path(__file__).parents[1], sha256()
     for path in sorted([*root.rglob("*.py"), *root.rglob("*.toml")]):
-        if path.relative_to(root).parts[0] not in ("cli", "reports"):
+        if path.relative_to(root).parts[0] not in ("cli", "views"):
             digest.update(path.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 lazy import pandas as pd
 
-from kvsim.results import display
 from kvsim.results.columns import Columns, request_columns, step_columns
+from kvsim.results.shown import Shown
 from kvsim.results.times import Times
 from kvsim.sim.records import Records
 from kvsim.sim.sampler import Sample
@@ -17,7 +17,7 @@ lazy from kvsim.results.files import to_frame, to_parquet
 lazy from kvsim.results.folder import TABLES, Outcome
 
 
-class Result:
+class Result(Shown):
     """`summary` is what `kvsim run --json` prints. The tables include the warm-up."""
 
     def __init__(
@@ -35,13 +35,9 @@ class Result:
         self._setup = setup
 
     def __repr__(self) -> str:
-        summary = self.summary
-        return (
-            f"<kvsim.Result: {summary['requests']:,} requests, hit rate {summary['hit_rate']:.2%}>"
+        return "<kvsim.Result: {requests:,} requests, hit rate {hit_rate:.2%}>".format(
+            **self.summary
         )
-
-    def _repr_html_(self) -> str:
-        return display.run_html(self.summary)
 
     def to_json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self.summary)).decode()

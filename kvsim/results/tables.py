@@ -11,16 +11,16 @@ lazy import pandas as pd
 
 from kvsim.errors import InputError, suggest
 from kvsim.output import Place, writing
-from kvsim.results import display
 from kvsim.results.files import read_parquet, to_arrow, write_csv
 from kvsim.results.folder import CSV_NAMES, TABLES, ResultFolder
 from kvsim.results.points import point_columns
+from kvsim.results.shown import Shown
 
 # Student's t for a 95% interval, by degrees of freedom. Past these, 1.96 + 2.6 / df is within 0.01.
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179)
 
 
-class Run:
+class Run(Shown):
     """One saved point, with the `summary`, `requests` and `steps` that a fresh result has."""
 
     def __init__(self, tables: Tables, number: int) -> None:
@@ -40,11 +40,8 @@ class Run:
     def _read(self, name: str) -> pd.DataFrame:
         return read_parquet(self._folder.table_path(self._point, name)).to_pandas()
 
-    def _repr_html_(self) -> str:
-        return display.run_html(self.summary)
 
-
-class Tables:
+class Tables(Shown):
     """A run or a sweep. `requests` and `steps` join every point's, and are read on first use."""
 
     def __init__(self, folder: ResultFolder) -> None:
@@ -64,9 +61,6 @@ class Tables:
 
     def __repr__(self) -> str:
         return f"<kvsim.Tables: {len(self.summaries):,} points in {self.folder.path}>"
-
-    def _repr_html_(self) -> str:
-        return display.points_html(self.axes, self.columns)
 
     @cached_property
     def points(self) -> pd.DataFrame:

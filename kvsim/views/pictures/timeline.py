@@ -8,9 +8,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from kvsim.errors import InputError
-from kvsim.reports.canvas import COLOURS, GREY, Picture, drawing, label_ticks, legend, short, stack
-from kvsim.reports.run_pictures import OneRun, one_run
 from kvsim.request import SHORT_TTL_S
+from kvsim.views.pictures.canvas import (
+    COLOURS,
+    GREY,
+    Picture,
+    drawing,
+    label_ticks,
+    legend,
+    short,
+    stack,
+)
+from kvsim.views.pictures.run import OneRun, one_run
 
 _MOST_BARS = 500
 

@@ -8,8 +8,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from kvsim.audits.misses import CAUSES
 from kvsim.audits.result import Audit
 from kvsim.errors import InputError
-from kvsim.reports.canvas import COLOURS, GREY, Picture, drawing, legend, short
 from kvsim.units import format_usd
+from kvsim.views.pictures.canvas import COLOURS, GREY, Picture, drawing, legend, short
 
 _DOLLARS = FuncFormatter(lambda usd, _: f"{'-' * int(usd < 0)}${abs(usd):,g}")
 

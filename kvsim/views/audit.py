@@ -1,31 +1,39 @@
-"""An audit as sentences and small tables, for the terminal, notebooks and pages alike."""
+"""An audit's document."""
 
 import os
-from typing import Any
 
 from kvsim.audits.misses import CAUSES
-from kvsim.results.display import Rows, summary_html, usage_line
+from kvsim.audits.result import Audit
 from kvsim.units import format_count, format_usd
+from kvsim.views.document import Document, Rows, Section, Summary, usage_line
+lazy from kvsim.views.pictures import audit as pictures
+
+_MOST_ROWS = 15
 
 
-def bill_line(summary: dict[str, Any]) -> str:
-    line = f"{summary['requests']:,} requests, hit rate {summary['hit_rate']:.1%}"
-    if summary["cost_usd"] is None:
-        return line
-    at_least = "at least " * bool(summary["unpriced_models"])
-    return (
-        f"{line}, {at_least}{format_usd(summary['cost_usd'])} at {summary['basis']['dollars']} "
-        f"({format_usd(summary['uncached_cost_usd'])} without caching)"
+def audit_document(audit: Audit) -> Document:
+    summary = audit.summary
+    settings = [[o["name"], o["setting"]] for o in summary["what_ifs"] if o["setting"]]
+    trust = "The what-ifs come from a replay. This is how far it is from what was recorded."
+    groups = [_group_rows(summary, name) for name in ("model", "day", "session")]
+    sections = [
+        Section("What to change", [_what_if_rows(summary)], [lambda: pictures.savings(audit)]),
+        Section("", [[["Change", ""], *settings]], brief_rows=0),
+        Section("How far to trust this", [_error_rows(summary)], caption=trust),
+        Section("Why it missed", [_cause_rows(summary)], [lambda: pictures.miss_costs(audit)]),
+        Section("", [_miss_rows(summary)], brief_rows=5),
+        Section("The bill", groups, [lambda: pictures.daily_cost(audit)], brief_rows=5),
+    ]
+    basis = (
+        f"Counters are {summary['basis']['counters']}. What-ifs are simulated. Times are in UTC. "
+        f"kvsim {summary['kvsim_version']}."
     )
+    findings = [line(summary) for line in (_advice, _bill_line, _tokens_line)]
+    subject = f"An audit of {', '.join(summary['formats'])}"
+    return Document([subject], findings, sections, _remarks(summary), [basis])
 
 
-def tokens_line(summary: dict[str, Any]) -> str:
-    ratio = summary["reads_per_output_token"]
-    tail = f"; {ratio:,.0f} reads for each output token" if ratio else ""
-    return f"{usage_line(summary)}, {format_count(summary['output_tokens'])} output{tail}"
-
-
-def advice(summary: dict[str, Any]) -> str:
+def _advice(summary: Summary) -> str:
     best = summary["recommendation"]
     if best:
         share = best["saving_usd"] / summary["simulated"]["input_cost_usd"]
@@ -37,7 +45,24 @@ def advice(summary: dict[str, Any]) -> str:
     return f"Nothing is worth changing: no setting saves more than the replay's error, {least}."
 
 
-def remarks(summary: dict[str, Any]) -> list[str]:
+def _bill_line(summary: Summary) -> str:
+    line = f"{summary['requests']:,} requests, hit rate {summary['hit_rate']:.1%}"
+    if summary["cost_usd"] is None:
+        return line
+    at_least = "at least " * bool(summary["unpriced_models"])
+    return (
+        f"{line}, {at_least}{format_usd(summary['cost_usd'])} at {summary['basis']['dollars']} "
+        f"({format_usd(summary['uncached_cost_usd'])} without caching)"
+    )
+
+
+def _tokens_line(summary: Summary) -> str:
+    ratio = summary["reads_per_output_token"]
+    tail = f"; {ratio:,.0f} reads for each output token" if ratio else ""
+    return f"{usage_line(summary)}, {format_count(summary['output_tokens'])} output{tail}"
+
+
+def _remarks(summary: Summary) -> list[str]:
     found = [f"The API would refuse {fault}" for fault in summary["rejected"][:5]]
     if (more := summary["rejected_faults"] - 5) > 0:
         found.append(f"It would refuse requests for {more:,} more faults.")
@@ -46,20 +71,14 @@ def remarks(summary: dict[str, Any]) -> list[str]:
     return found + list(summary["notes"])
 
 
-def basis_line(summary: dict[str, Any]) -> str:
-    basis = summary["basis"]
-    return f"Counters are {basis['counters']}. What-ifs are simulated. Times are in UTC."
-
-
-def group_rows(summary: dict[str, Any], name: str, most: int) -> Rows:
+def _group_rows(summary: Summary, name: str) -> Rows:
     """The latest days, or the costliest models or sessions."""
-    groups = list(summary[f"by_{name}"].items())
+    groups = list(summary[f"by_{name}"].items())[::-1]
     if name != "day":
         groups.sort(
             key=lambda item: (item[1]["cost_usd"] or 0, item[1]["prompt_tokens"]), reverse=True
         )
-    shown = groups[-most:] if name == "day" else groups[:most]
-    title = name.title() + f" ({len(shown)} of {len(groups):,})" * (len(groups) > most)
+    title = name.title() + f" (of {len(groups):,})" * (len(groups) > _MOST_ROWS)
     return [[title, "Requests", "Hit rate", "Cost", "Uncached"]] + [
         [
             key,
@@ -68,11 +87,11 @@ def group_rows(summary: dict[str, Any], name: str, most: int) -> Rows:
             format_usd(g["cost_usd"]),
             format_usd(g["uncached_cost_usd"]),
         ]
-        for key, g in shown
+        for key, g in groups[:_MOST_ROWS]
     ]
 
 
-def cause_rows(summary: dict[str, Any]) -> Rows:
+def _cause_rows(summary: Summary) -> Rows:
     """A miss costs what was paid for its tokens, less the price of reading them."""
     tokens, costs = summary["missed_tokens"], summary["missed_cost_usd"]
     causes = [cause for cause in tokens if tokens[cause] and summary["simulated"]]
@@ -90,7 +109,7 @@ def cause_rows(summary: dict[str, Any]) -> Rows:
     ]
 
 
-def miss_rows(summary: dict[str, Any], most: int) -> Rows:
+def _miss_rows(summary: Summary) -> Rows:
     return [["Costliest misses", "Session", "Cost", ""]] + [
         [
             miss["time"].replace("T", " ")[:16],
@@ -100,12 +119,12 @@ def miss_rows(summary: dict[str, Any], most: int) -> Rows:
             format_usd(miss["cost_usd"]),
             f"{miss['cause']}: {miss['detail']}".removesuffix(": "),
         ]
-        for miss in summary["misses"][:most]
+        for miss in summary["misses"][:_MOST_ROWS]
         if summary["simulated"]
     ]
 
 
-def what_if_rows(summary: dict[str, Any]) -> Rows:
+def _what_if_rows(summary: Summary) -> Rows:
     return [["What if", "Input cost", "Saving", ""]] + [
         [
             o["name"],
@@ -117,7 +136,7 @@ def what_if_rows(summary: dict[str, Any]) -> Rows:
     ]
 
 
-def error_rows(summary: dict[str, Any]) -> Rows:
+def _error_rows(summary: Summary) -> Rows:
     rows = [["Error against the log", "Requests within 1%", "Hit rate", "Input cost"]]
     for name, key in (("kvsim's replay", "replay_error"), ('"Always hits"', "always_hits_error")):
         if error := summary[key]:
@@ -131,12 +150,3 @@ def error_rows(summary: dict[str, Any]) -> Rows:
                 ]
             )
     return rows
-
-
-def main_tables(summary: dict[str, Any]) -> list[Rows]:
-    return [cause_rows(summary), miss_rows(summary, 5), what_if_rows(summary), error_rows(summary)]
-
-
-def audit_html(summary: dict[str, Any]) -> str:
-    notes = (*remarks(summary), basis_line(summary))
-    return summary_html(advice(summary), bill_line(summary), main_tables(summary), notes)

@@ -1,30 +1,26 @@
-"""Measurements of this machine for the terminal: a live replay's, and a calibration's."""
+"""Measurements of this machine: a live replay's, and a calibration's."""
 
 import shlex
-from collections.abc import Iterator
-from typing import Any
 
 from kvsim.config.calibration import Calibration
-from kvsim.reports.console import BOLD, Part, Styled, show, warnings
-from kvsim.results.display import Rows
 from kvsim.units import format_bytes, format_seconds
+from kvsim.views.document import Document, Rows, Section, Summary
 
 
-def live_parts(summary: dict[str, Any]) -> Iterator[Part]:
+def live_section(summary: Summary) -> Section:
     live = summary["live"]
     names = ", ".join(n if n == "CPU" else f"{n} ({d})" for d, n in live["devices"].items())
-    checked = (
-        f": {format_bytes(summary['verified_bytes'])} reloaded bit for bit, "
+    remarks = [
+        f"Real tensors on {names}: {format_bytes(summary['verified_bytes'])} reloaded bit for bit, "
         f"{summary['corrupt_blocks']:,} corrupt blocks"
-    )
-    yield Styled(f"Real tensors on {names}", BOLD, checked)
+    ]
     for name, tier in live["tiers"].items():
         if "path" in tier:
-            yield f"{name}: {tier['path']}, {tier['file_system']} on {tier['device']}"
-    yield from live_rows(live)
+            remarks.append(f"{name}: {tier['path']}, {tier['file_system']} on {tier['device']}")
+    return Section("Measured with real tensors", _live_rows(live), remarks=remarks)
 
 
-def live_rows(live: dict[str, Any]) -> list[Rows]:
+def _live_rows(live: Summary) -> list[Rows]:
     """Tables of measured beside simulated times."""
     transfers = [["Transfers", "Count", "Size", "Measured", "Simulated", "Error", "Rate"]]
     for name, tier in live["tiers"].items():
@@ -37,10 +33,10 @@ def live_rows(live: dict[str, Any]) -> list[Rows]:
     for name, times in live["ttft_alone_s"].items():
         label = "Miss" if name == "miss" else f"Hit in {name}"
         first.append([label, f"{times['requests']:,}", *_compared(times)])
-    return [rows for rows in (transfers, first) if rows[1:]]
+    return [transfers, first]
 
 
-def print_calibration(calibration: Calibration, path: str) -> None:
+def calibration_document(calibration: Calibration, path: str) -> Document:
     gpu = calibration.gpu
     verb = "Measured on" if gpu.source == "measured" else "Assumed for"
     lines = [
@@ -69,14 +65,15 @@ def print_calibration(calibration: Calibration, path: str) -> None:
             f"to prefill 2,048 tokens, then {format_seconds(step.step_s(1, 1, 2048, 0))} a token"
         )
     options = " ".join(f"--set {key}={shlex.quote(path)}" for key in keys)
-    show([*lines, *warnings(calibration.notes), "", f"Saved. Use it with: kvsim run {options}"])
+    saved = f"Saved. Use it with: kvsim run {options}"
+    return Document(lines, [saved], notes=list(calibration.notes))
 
 
 def _rate(bytes_per_s: float) -> str:
     return f"{format_bytes(bytes_per_s)}/s"
 
 
-def _compared(times: dict[str, Any]) -> list[str]:
+def _compared(times: Summary) -> list[str]:
     measured_s, simulated_s = times["measured_s"], times["simulated_s"]
     if simulated_s is None:
         return [format_seconds(measured_s), "", ""]

@@ -8,7 +8,10 @@ from matplotlib.ticker import MaxNLocator
 
 from kvsim.cache.causes import CAUSES
 from kvsim.errors import InputError
-from kvsim.reports.canvas import (
+from kvsim.results.result import Result
+from kvsim.results.tables import Run, Tables, load
+from kvsim.units import format_bytes, format_seconds, format_share
+from kvsim.views.pictures.canvas import (
     COLOURS,
     GREY,
     Picture,
@@ -18,10 +21,6 @@ from kvsim.reports.canvas import (
     stack,
     time_unit,
 )
-from kvsim.results.display import format_share
-from kvsim.results.result import Result
-from kvsim.results.tables import Run, Tables, load
-from kvsim.units import format_bytes, format_seconds
 
 type OneRun = Result | Run | Tables | str | os.PathLike[str]
 

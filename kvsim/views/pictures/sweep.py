@@ -12,11 +12,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from kvsim.errors import InputError, suggest
-from kvsim.reports.canvas import COLOURS, MARKERS, Picture, drawing, label_ticks, legend, short
-from kvsim.reports.findings import by_effect, keeping_up, name_set_up, real_axes
-from kvsim.results.display import format_metric
 from kvsim.results.tables import Tables, load
-from kvsim.units import split_quantities
+from kvsim.units import format_metric, split_quantities
+from kvsim.views.pictures.canvas import (
+    COLOURS,
+    MARKERS,
+    Picture,
+    drawing,
+    label_ticks,
+    legend,
+    short,
+)
+from kvsim.views.sweep import by_effect, keeping_up, name_set_up, real_axes
 
 type Sweep = Tables | str | os.PathLike[str]
 

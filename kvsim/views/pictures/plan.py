@@ -6,10 +6,9 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from kvsim.errors import InputError
-from kvsim.plans.result import Plan
-from kvsim.reports.canvas import COLOURS, GREY, Picture, drawing, label_ticks, legend
-from kvsim.results.display import format_metric
-from kvsim.units import parse_seconds
+from kvsim.plans.plan import Plan
+from kvsim.units import format_metric, parse_seconds
+from kvsim.views.pictures.canvas import COLOURS, GREY, Picture, drawing, label_ticks, legend
 
 
 def capacity_curve(plan: Plan) -> Picture:

@@ -1,1 +1,0 @@
-"""Results, shown to a person."""

@@ -1,0 +1,1 @@
+"""Pictures, each from one call. `kvsim.plot` lists them."""
