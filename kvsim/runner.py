@@ -5,6 +5,7 @@ import os
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import Any
 
 from kvsim.config.billing import price_list
@@ -13,8 +14,8 @@ from kvsim.config.resolve import build_setup, check_fit, load_trace
 from kvsim.config.schema import Config
 from kvsim.errors import InputError
 from kvsim.results import notes, summary
-from kvsim.results.cost import cost
-from kvsim.results.hardware import add_wear, hardware
+from kvsim.results.columns import table_parts
+from kvsim.results.cost import add_wear, cost, hardware
 from kvsim.results.result import Result
 from kvsim.results.times import Times, measured_times, simulated_times
 from kvsim.sim.replay import Progress, Replay
@@ -85,7 +86,7 @@ def simulate(
     if setup.step_time and (real := measured_times(records)):
         totals |= summary.comparison(totals, summary.latency(real, totals["warmup_requests"]))
         times |= {f"measured_{name}": column for name, column in real.items()}
-    result = Result(totals, records, times, replay.sampler.samples, setup)
+    result = Result(totals, partial(table_parts, records, times, replay.sampler.samples, setup))
     replay.release()
     return result
 
@@ -121,15 +122,21 @@ def _summarise(
             *worn,
             *notes.caveats(trace, setup, arrivals_s[-1]),
         ],
-        "basis": {
-            "trace": "generated" if trace.generated else "read from a file",
-            "hit_rates": "simulated",
-            "dollars": prices,
-            "latency": f"simulated from {setup.timing_basis}" if timed else "not simulated",
-        },
-        "config": as_builtins(config),
-        "kvsim_version": __version__,
+        **provenance(config, setup, trace, timed, dollars=prices),
     }
+
+
+def provenance(
+    config: Config, setup: Setup, trace: Trace, timed: bool, **more: str
+) -> dict[str, Any]:
+    """What a run's or a plan's figures rest on."""
+    basis = {
+        "trace": "generated" if trace.generated else "read from a file",
+        "hit_rates": "simulated",
+        **more,
+        "latency": f"simulated from {setup.timing_basis}" if timed else "not simulated",
+    }
+    return {"basis": basis, "config": as_builtins(config), "kvsim_version": __version__}
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from random import Random
 import msgspec
 import pytest
 
-from kvsim.cache.eviction import LikelyReuse
+from kvsim.cache.eviction.likely_reuse import LikelyReuse
 from kvsim.prefix.uses import Uses
 from kvsim.request_table import RequestTable
 from kvsim.sim.setup import RouterSpec

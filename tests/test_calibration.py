@@ -5,7 +5,7 @@ import json
 import pytest
 
 import kvsim
-from kvsim.calibration.fit import fit_costs
+from kvsim.calibration.timing import fit_costs
 from tests.conftest import DEVICES, ROOT
 from tests.rows import mooncake_row
 from tests.test_cli import command

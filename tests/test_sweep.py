@@ -217,12 +217,10 @@ def test_a_parallel_sweep_gives_the_same_tables_though_a_process_is_killed(seria
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_sweep_resumes_to_the_same_tables(serial, tmp_path, how):
     arguments = ["sweep", str(serial[0]), "--out", str(tmp_path), "--jobs", "2"]
-    process = subprocess.Popen(
-        [sys.executable, "-m", "kvsim", *arguments],
-        stderr=subprocess.PIPE,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
-    )
+    # A test run in the background starts with Ctrl-C ignored.
+    main = "import signal; signal.signal(2, signal.default_int_handler); import kvsim.__main__"
+    line = [sys.executable, "-c", main, *arguments]
+    process = subprocess.Popen(line, stderr=subprocess.PIPE, text=True)
     while not list(tmp_path.glob("points/*.json")):
         assert process.poll() is None
         time.sleep(0.005)
@@ -249,7 +247,7 @@ def test_a_dask_cluster_gives_the_same_tables_though_a_worker_is_killed(serial, 
 
 
 def test_a_point_runs_without_the_users_files(write_trace):
-    from kvsim.sweeps.work import run_task
+    from kvsim.sweeps.executors import run_task
 
     trace = write_trace([mooncake_row(0, [1])])
     _, (task,) = grid.plan_tasks({"trace": trace, "sweep": {"workers": [1]}})

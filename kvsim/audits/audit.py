@@ -1,7 +1,7 @@
 """`kvsim.audit`: from logs to a bill, the cause of each miss, and what to change."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from kvsim.audits.changes import add_changes
 from kvsim.audits.from_prompts import reach_of_prompts
 from kvsim.audits.from_turns import reach_of_turns
 from kvsim.audits.misses import find_misses
-from kvsim.audits.reach import Providers, Reach
+from kvsim.audits.reach import Reach
 from kvsim.audits.replay import Replayer, columns
 from kvsim.audits.result import TABLES, Audit
 from kvsim.audits.summary import Audited, summarise
@@ -27,7 +27,9 @@ from kvsim.pricing.bill import Bill, rows_by
 from kvsim.pricing.price_list import PriceList
 from kvsim.pricing.rates import Usage
 from kvsim.results.documents import document_folder
+from kvsim.rules.providers import Providers
 from kvsim.runner import collector_paused
+from kvsim.sim.replay import Progress
 from kvsim.traces.assemble import assemble
 from kvsim.traces.draft import Naming, Reading
 from kvsim.traces.logs.call import ANSWER_DELAY_S, Call, Log
@@ -36,8 +38,7 @@ from kvsim.traces.logs.times import day_of
 from kvsim.traces.reader import Options
 from kvsim.traces.sources import read_logs, read_trace
 from kvsim.version import __version__
-
-type Place = str | os.PathLike[str]
+lazy from kvsim.output import Place
 
 _MOST_FAULTS = 20
 
@@ -49,7 +50,7 @@ def audit(
     *overrides: Mapping[str, Any],
     overwrite: bool = False,
     save_csv: bool = False,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
     **settings: Any,
 ) -> Audit:
     """Audit logs, given as files or folders; with none, your own Claude Code transcripts.
@@ -72,7 +73,7 @@ def audit(
     return result
 
 
-def _audit(names: list[str], checked: Config, progress: Callable[[int, int], None] | None) -> Audit:
+def _audit(names: list[str], checked: Config, progress: Progress | None) -> Audit:
     prices = price_list(checked)
     model = checked.rules.model or checked.pricing.model
     providers = Providers(checked.platform.text, model, rule_overrides(checked))

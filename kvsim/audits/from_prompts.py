@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from math import inf
 
-from kvsim.audits.reach import Providers, Reach, Span, kind_of
+from kvsim.audits.reach import Reach, Span, kind_of
 from kvsim.cache import stairs
 from kvsim.prefix.tree import Path, SentPrefixes
 from kvsim.request import NO_TTL, Mark, Request
 from kvsim.rules.base import Rules
 from kvsim.rules.ledger import Ledger, strand_at
+from kvsim.rules.providers import Providers
 from kvsim.traces.logs.call import Call
 
 type Placement = Callable[[Call], Sequence[Mark]]
@@ -85,7 +86,7 @@ def reach_of_prompts(
             marks and not automatic and rules.parameters.minimum <= call.system_tokens < marks[0][0]
         ):
             marks = [(call.system_tokens, marks[0][1]), *marks]
-        usual_s = providers.usual_ttl_s(call, rules)
+        usual_s = providers.usual_ttl_s(rules, call.model, prompt.retention if prompt else None)
         hits: list[tuple[int, int]] = []
         spans: list[Span] = []
         if marks and automatic:

@@ -1,6 +1,7 @@
 """The reach of calls whose log has turns and counters, but no prompts."""
 
-from kvsim.audits.reach import Providers, Reach, Span, kind_of
+from kvsim.audits.reach import Reach, Span, kind_of
+from kvsim.rules.providers import Providers
 from kvsim.traces.logs.call import Log
 from kvsim.traces.logs.turns import Base, Turn, infer_turns
 
@@ -16,7 +17,9 @@ def reach_of_turns(log: Log, providers: Providers) -> list[Reach]:
         automatic = parameters.mechanism == "prefix"
         step, minimum = parameters.step if automatic else 1, parameters.minimum or 1
         ttl_s = (
-            providers.usual_ttl_s(call, rules) if automatic or parameters.automatic else turn.ttl_s
+            providers.usual_ttl_s(rules, call.model)
+            if automatic or parameters.automatic
+            else turn.ttl_s
         )
         hits, marks = [], []
         spans: list[Span] = []

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from functools import partial
 
 from kvsim.audits.from_prompts import reach_of_prompts
-from kvsim.audits.reach import Providers, Reach
+from kvsim.audits.reach import Reach
 from kvsim.audits.replay import Replayer
 from kvsim.pricing.bill import Bill
 from kvsim.request import MAX_BREAKPOINTS, NO_TTL, REPLY_KINDS, Mark
+from kvsim.rules.providers import Providers
 from kvsim.traces.logs.blocks import Block
 from kvsim.traces.logs.call import Call
 

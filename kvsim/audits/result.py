@@ -77,11 +77,7 @@ def _request_columns(part: Audited) -> Columns:
             key: [getattr(c, key) for c in calls]
             for key in ("file", "line", "start_s", "session", "model", "subagent")
         },
-        "prompt_tokens": usage.prompt.tolist(),
-        "cache_read_tokens": usage.read.tolist(),
-        "cache_write_tokens": (usage.written + usage.written_1h).tolist(),
-        "input_tokens": usage.input.tolist(),
-        "output_tokens": usage.output.tolist(),
+        **{name: column.tolist() for name, column in usage.named().items()},
         "cost_usd": np.where(part.bill.priced, part.bill.rates.cost(usage), np.nan).tolist(),
         "simulated_read_tokens": replayed.read.tolist() if replayed else none,
         "simulated_write_tokens": (replayed.written + replayed.written_1h).tolist()

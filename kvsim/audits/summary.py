@@ -80,11 +80,7 @@ def _totals(requests: int, usage: Usage, priced: int, *costs_usd: float) -> dict
     names = ("cost_usd", "input_cost_usd", "uncached_cost_usd")
     return {
         "requests": requests,
-        "prompt_tokens": usage.prompt,
-        "cache_read_tokens": usage.read,
-        "cache_write_tokens": usage.written + usage.written_1h,
-        "input_tokens": usage.input,
-        "output_tokens": usage.output,
+        **usage.named(),
         "write_tokens_by_ttl": {"5m": usage.written, "1h": usage.written_1h},
         "hit_rate": usage.hit_rate,
         "reads_per_output_token": usage.reads_per_output_token,

@@ -1,13 +1,13 @@
 """`kvsim.calibrate`: writes a file of measured rates, which a config can name."""
 
 import os
-from collections.abc import Callable
 from math import inf
 from pathlib import Path
 
 from kvsim.config.calibration import Calibration, read_calibration
 from kvsim.errors import InputError
 from kvsim.output import as_path, check_replaceable, write_file
+from kvsim.sim.replay import Progress
 lazy from kvsim.calibration.machine import measure_machine
 lazy from kvsim.calibration.profile import from_profile
 
@@ -20,7 +20,7 @@ def calibrate(
     model: str | None = None,
     size: str = "4GB",
     seconds: float = 5.0,
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> Calibration:
     """Measure the disk under the folder `disk`, host memory, the GPU, and a model if one is named.
 

@@ -1,12 +1,11 @@
 """Measures this machine's disk, host memory and GPU."""
 
-from collections.abc import Callable
-
 import msgspec
 
 from kvsim.config.calibration import FORMAT_VERSION, Calibration, SettingKey
 from kvsim.config.model_files import find_model, portable
 from kvsim.errors import InputError, needs_extra
+from kvsim.sim.replay import Progress
 from kvsim.units import format_bytes, parse_bytes
 lazy from kvsim.calibration.steps import measure_steps
 
@@ -16,7 +15,7 @@ with needs_extra("torch"):
     from kvsim.store import devices, folder
     from kvsim.store.layout import plain_layout
     from kvsim.store.pool import Pool
-    from kvsim.store.scratch import remove_leftovers, scratch_slab
+    from kvsim.store.spill_files import remove_leftovers, scratch_slab
 
 _PAGE_BYTES = (256 << 10, 2 << 20)  # 2 MiB is 16 tokens of Llama-3.1-8B
 _POOL_BYTES = 512 << 20
@@ -28,7 +27,7 @@ def measure_machine(
     model: str | None,
     size: str,
     seconds: float,
-    progress: Callable[[int, int], None] | None,
+    progress: Progress | None,
 ) -> Calibration:
     try:
         shape = find_model(model) if model else None

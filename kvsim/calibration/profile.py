@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kvsim import presets
-from kvsim.calibration.fit import fit_costs
+from kvsim.calibration.timing import fit_costs
 from kvsim.config.calibration import FORMAT_VERSION, Calibration, ModelTimes, SettingKey
 from kvsim.config.model_files import portable
 from kvsim.config.values import GpuName, ModelName

@@ -4,8 +4,7 @@ from typing import Any
 
 import torch
 
-from kvsim.calibration.fit import fit_costs
-from kvsim.calibration.timing import steady_s
+from kvsim.calibration.timing import fit_costs, steady_s
 from kvsim.config.calibration import ModelTimes
 from kvsim.hardware.models import Model
 from kvsim.hardware.step_time import StepTime

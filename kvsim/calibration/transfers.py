@@ -6,8 +6,7 @@ from random import Random
 
 from msgspec import Struct
 
-from kvsim.calibration.fit import fit_costs
-from kvsim.calibration.timing import time_s
+from kvsim.calibration.timing import fit_costs, time_s
 from kvsim.config.calibration import Transfers
 from kvsim.errors import InputError
 from kvsim.live.sources import Noise

@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from kvsim.config.implied import implied_settings
 from kvsim.config.schema import Config, TierConfig
 from kvsim.config.tiers import complete_tiers
 from kvsim.config.values import Devices, Value
 from kvsim.config.yaml_files import parse_yaml, read_mapping
 from kvsim.errors import InputError
 from kvsim.schema_errors import explain
+from kvsim.traces.formats.vllm_run import run_file, run_settings
 from kvsim.traces.workloads import GENERATED
 
 type Source = str | os.PathLike[str] | Mapping[str, Any] | Config | None
@@ -225,3 +225,16 @@ def _make_value(kind: type[Value], given: Any) -> Value:
     if isinstance(given, dict) or (isinstance(given, list) and kind is not Devices):
         raise ValueError("expected one value; several go in a sweep")
     return kind(given)
+
+
+def implied_settings(given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` is the user's settings, checked and merged."""
+    settings: dict[str, Any] = {}
+    if "gpu" in given and (calibration := given["gpu"].calibration):
+        settings |= calibration.settings
+    if file := run_file((given.get("trace") or {}).get("source", "")):
+        try:
+            settings |= run_settings(file)
+        except ValueError as error:
+            raise InputError(str(error)) from None
+    return {key: value for key, value in settings.items() if key not in given}

@@ -1,7 +1,7 @@
 """Turns a config into what the simulator takes: a set-up and a trace."""
 
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable
 from functools import partial
 from math import ceil, gcd
 from operator import attrgetter
@@ -11,7 +11,7 @@ lazy from inspect import signature
 import msgspec
 from msgspec.structs import replace
 
-from kvsim.cache.eviction import POLICIES
+from kvsim.cache.eviction import policy_class
 from kvsim.config.billing import reader_options
 from kvsim.config.schema import Config, EvictionConfig, RouterConfig
 from kvsim.config.tiers import tier_specs
@@ -20,7 +20,7 @@ from kvsim.errors import InputError, suggest
 from kvsim.hardware import step_time
 from kvsim.hardware.models import Model, free_kv_bytes
 from kvsim.rules.book import RuleBook
-from kvsim.sim.routers import ROUTERS
+from kvsim.sim.routers import router_class
 from kvsim.sim.setup import RouterSpec, Setup
 from kvsim.traces.assemble import Trace, assemble
 from kvsim.traces.draft import Naming, Reading
@@ -59,7 +59,7 @@ def build_setup(config: Config) -> Setup:
             router.ttl.seconds,
             router.load_weight,
             config.seed,
-            _maker("router", router, ROUTERS),
+            _maker("router", router, router_class),
         ),
         book=rule_book(config),
         tiers=tiers,
@@ -73,7 +73,7 @@ def build_setup(config: Config) -> Setup:
         timing_basis=timing_basis,
         rate=config.trace.rate,
         closed_loop=config.trace.loop.text == "closed",
-        eviction=_maker("eviction", config.eviction, POLICIES),
+        eviction=_maker("eviction", config.eviction, policy_class),
         write_policy=engine.write_policy.text,
         loads_if_sooner=engine.load.text == "if_sooner",
         overlaps_loads=engine.overlap_loads,
@@ -145,10 +145,10 @@ def check_fit(trace: Trace, setup: Setup) -> None:
         )
 
 
-def _maker(key: str, given: RouterConfig | EvictionConfig, built_in: Mapping[str, Any]) -> Any:
+def _maker(key: str, given: RouterConfig | EvictionConfig, built_in: Callable[[str], Any]) -> Any:
     """What makes a router or a policy with its options; None for LRU."""
     own, is_router = given.name.own_class(), key == "router"
-    kind = own or built_in[given.name.text]
+    kind = own or built_in(given.name.text)
     if not (own or given.options):
         return kind
     try:
@@ -190,10 +190,8 @@ def _step_time(config: Config, model: Model) -> tuple[step_time.StepTime, str]:
 
 
 def rule_book(config: Config) -> RuleBook:
-    name, overrides = config.rules.name.text, rule_overrides(config)
-    if name == "anthropic" and config.platform.text == "bedrock":
-        overrides.setdefault("positions", "blocks")
-    return RuleBook(name, config.engine.page_tokens, config.rules.model, **overrides)
+    rules, page_tokens, platform = config.rules, config.engine.page_tokens, config.platform.text
+    return RuleBook(rules.name.text, page_tokens, rules.model, platform, **rule_overrides(config))
 
 
 def rule_overrides(config: Config) -> dict[str, Any]:

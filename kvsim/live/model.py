@@ -12,8 +12,7 @@ from kvsim.live.sources import page_number
 from kvsim.prefix.tree import Path
 from kvsim.store import devices
 from kvsim.store.hf import extend, kv_of
-from kvsim.store.pool import Pool
-from kvsim.store.recycler import Recycler
+from kvsim.store.pool import Pool, Recycler
 from kvsim.store.shelf import Page, Shelf, pages_of
 
 

@@ -22,9 +22,9 @@ from kvsim.sim.setup import Setup
 from kvsim.store import devices
 from kvsim.store.layout import DTYPES, Layout, plain_layout
 from kvsim.store.pool import Pool
-from kvsim.store.scratch import remove_leftovers, scratch_slab
 from kvsim.store.shelf import Page, Shelf
 from kvsim.store.slab import Slab
+from kvsim.store.spill_files import remove_leftovers, scratch_slab
 lazy from kvsim.live.model import ModelKV
 lazy from kvsim.store.hf import layout_of, load_model
 

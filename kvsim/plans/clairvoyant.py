@@ -7,8 +7,7 @@ so no policy with the same routing can beat it.
 from collections.abc import Sequence
 from heapq import heappop, heappush
 
-from kvsim.plans.curves import Curves
-from kvsim.plans.stack import Reuse
+from kvsim.plans.curves import Curves, Reuse
 
 
 def clairvoyant_tokens(

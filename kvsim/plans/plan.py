@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kvsim.config.loading import Setting, Source, as_builtins, build_config, read_settings
+from kvsim.config.loading import Setting, Source, build_config, read_settings
 from kvsim.config.resolve import build_setup, load_trace
 from kvsim.config.schema import Config
 from kvsim.plans.choice import choose
 from kvsim.plans.grid import curve_findings, measure
 from kvsim.results.documents import document_folder, load_document, save_document
 from kvsim.results.shown import Shown
-from kvsim.runner import collector_paused
+from kvsim.runner import collector_paused, provenance
 from kvsim.sim.replay import Progress
-from kvsim.version import __version__
 lazy from kvsim.output import Place
 
 _SUMMARY_NAME = "plan.json"
@@ -64,11 +63,4 @@ def _plan(given: list[Setting], checked: Config, progress: Progress | None) -> P
         summary = curve_findings(trace, setup, *measured)
         if checked.targets.hit_rate or checked.targets.ttft_p99:
             summary |= choose(given, checked, setup, trace, measured, progress)
-    summary["basis"] = {
-        "trace": "generated" if trace.generated else "read from a file",
-        "hit_rates": "simulated",
-        "latency": f"simulated from {setup.timing_basis}"
-        if "trials" in summary
-        else "not simulated",
-    }
-    return Plan(summary | {"config": as_builtins(checked), "kvsim_version": __version__})
+    return Plan(summary | provenance(checked, setup, trace, "trials" in summary))

@@ -5,6 +5,7 @@ import re
 import tomllib
 from collections.abc import Iterable
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 
@@ -37,3 +38,9 @@ def model_is(trait: str, model: str | None) -> bool:
 def platform_of(model: str | None, platform: str) -> str:
     """The user's `platform`, unless the model's name tells it."""
     return "bedrock" if model_is("on_bedrock", model) else platform
+
+
+def member(package: str, name: str) -> Any:
+    """What a registry calls `module.Class`, which is imported only now."""
+    module, _, attribute = name.rpartition(".")
+    return getattr(import_module(f"{package}.{module}"), attribute)

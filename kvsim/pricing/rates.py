@@ -1,6 +1,7 @@
 """Usage counters, and what a provider charges for them."""
 
 from math import ceil
+from typing import Any
 
 from msgspec import Struct, structs
 
@@ -26,6 +27,16 @@ class Usage(Struct, frozen=True, gc=False):
     @property
     def reads_per_output_token(self) -> float | None:
         return self.read / self.output if self.output else None
+
+    def named(self) -> dict[str, Any]:
+        """Under the names that every summary and table gives them."""
+        return {
+            "prompt_tokens": self.prompt,
+            "cache_read_tokens": self.read,
+            "cache_write_tokens": self.written + self.written_1h,
+            "input_tokens": self.input,
+            "output_tokens": self.output,
+        }
 
     def uncached(self) -> Usage:
         return Usage(input=self.prompt, output=self.output)

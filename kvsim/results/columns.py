@@ -8,11 +8,12 @@ from typing import Any
 lazy import numpy as np
 
 from kvsim.cache.causes import CAUSES
-from kvsim.prefix.tips import Tips
+from kvsim.prefix.open_prompts import OpenPrompts
+from kvsim.pricing.rates import Usage
 from kvsim.request_table import RequestTable
 from kvsim.results.summary import ttl_label, write_ttls_s
 from kvsim.results.times import Times
-from kvsim.sim.records import Records
+from kvsim.sim.jobs import Records
 from kvsim.sim.sampler import Sample
 from kvsim.sim.setup import Setup
 
@@ -22,10 +23,17 @@ type Columns = dict[str, Any]
 _PART_ROWS = 1 << 18
 
 
-def request_columns(
-    records: Records, times: Mapping[str, Times], setup: Setup
+def table_parts(
+    records: Records,
+    times: Mapping[str, Times],
+    samples: Sequence[Sample],
+    setup: Setup,
+    table: str,
 ) -> Iterator[Columns]:
-    """The table in parts, since a whole one is several times the size of the records."""
+    """In parts, since a whole table of requests is several times the size of the records."""
+    if table == "steps":
+        yield _step_columns(records, samples, setup)
+        return
     conversations = _conversations(records.requests)
     for first in range(0, len(records.requests), _PART_ROWS):
         rows = slice(first, first + _PART_ROWS)
@@ -49,11 +57,8 @@ def _part(
     writes = {
         ttl_label(ttl_s): counts(records.writes.get(ttl_s)) for ttl_s in write_ttls_s(records)
     }
-    prompts, read, written = (
-        counts(requests.prompt_tokens),
-        sum(reads.values()),
-        sum(writes.values()),
-    )
+    read, written = sum(reads.values()), sum(writes.values())
+    plain = counts(requests.prompt_tokens) - read - written
     arrivals_s = np.array(records.arrivals_s[rows])
     return {
         "line": counts(requests.lines),
@@ -62,11 +67,7 @@ def _part(
         **{name: requests.column(name, rows) for name in ("session", "workspace", "model")},
         "conversation": conversations,
         "worker": counts(records.workers),
-        "prompt_tokens": prompts,
-        "cache_read_tokens": read,
-        "cache_write_tokens": written,
-        "input_tokens": prompts - read - written,
-        "output_tokens": counts(requests.output_tokens),
+        **Usage(plain, written, 0, read, counts(requests.output_tokens)).named(),
         **{f"read_{name}_tokens": column for name, column in reads.items()},
         **{f"write_{label}_tokens": column for label, column in writes.items()},
         **{f"missed_{cause}_tokens": counts(records.missed.get(cause)) for cause in CAUSES},
@@ -75,7 +76,7 @@ def _part(
     }
 
 
-def step_columns(records: Records, samples: Sequence[Sample], setup: Setup) -> Columns:
+def _step_columns(records: Records, samples: Sequence[Sample], setup: Setup) -> Columns:
     """A step has the requests that arrive in it, and the tiers as they are at its end."""
     ends_s = [time_s for time_s, _ in samples]
     cuts = [bisect_left(records.arrivals_s, end_s) for end_s in ends_s[:-1]]
@@ -100,7 +101,7 @@ def step_columns(records: Records, samples: Sequence[Sample], setup: Setup) -> C
 
 def _conversations(requests: RequestTable) -> Iterator[str]:
     """The session; or else the first line of a chain of prompts that each extend the one before."""
-    tips = Tips[str]()
+    tips = OpenPrompts[str]()
     for batch, dead in requests.batches():
         for request in batch:
             name = request.session

@@ -7,7 +7,7 @@ from operator import add, sub
 
 from kvsim.cache.tier import Tier
 from kvsim.results.times import statistics
-from kvsim.sim.records import Records
+from kvsim.sim.jobs import Records
 from kvsim.sim.setup import Setup
 from kvsim.traces.assemble import Trace
 from kvsim.units import format_bytes, format_seconds

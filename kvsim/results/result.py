@@ -1,43 +1,44 @@
 """What `kvsim.run` returns."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from typing import Any
 
 import msgspec
 lazy import pandas as pd
 
-from kvsim.results.columns import Columns, request_columns, step_columns
+from kvsim.results.columns import Columns
 from kvsim.results.shown import Shown
-from kvsim.results.times import Times
-from kvsim.sim.records import Records
-from kvsim.sim.sampler import Sample
-from kvsim.sim.setup import Setup
 lazy from kvsim.results.files import to_frame, to_parquet
 lazy from kvsim.results.folder import TABLES, Outcome
 
 
-class Result(Shown):
+class Run(Shown):
     """`summary` is what `kvsim run --json` prints. The tables include the warm-up."""
 
-    def __init__(
-        self,
-        summary: dict[str, Any],
-        records: Records,
-        times: Mapping[str, Times],
-        samples: Sequence[Sample],
-        setup: Setup,
-    ) -> None:
+    def __init__(self, summary: dict[str, Any], read: Callable[[str], pd.DataFrame]) -> None:
         self.summary = summary
-        self._records = records
-        self._times = times
-        self._samples = samples
-        self._setup = setup
+        self._read = read
 
     def __repr__(self) -> str:
-        return "<kvsim.Result: {requests:,} requests, hit rate {hit_rate:.2%}>".format(
-            **self.summary
-        )
+        figures = "{requests:,} requests, hit rate {hit_rate:.2%}".format(**self.summary)
+        return f"<kvsim.{type(self).__name__}: {figures}>"
+
+    @cached_property
+    def requests(self) -> pd.DataFrame:
+        return self._read("requests")
+
+    @cached_property
+    def steps(self) -> pd.DataFrame:
+        return self._read("steps")
+
+
+class Result(Run):
+    """A run that has just ended. `parts` gives a table's columns, a part at a time."""
+
+    def __init__(self, summary: dict[str, Any], parts: Callable[[str], Iterable[Columns]]) -> None:
+        super().__init__(summary, partial(_frame, parts))
+        self._parts = parts
 
     def to_json(self) -> str:
         return msgspec.json.format(msgspec.json.encode(self.summary)).decode()
@@ -51,22 +52,10 @@ class Result(Shown):
             rows += [dict(zip(part, row, strict=True)) for row in zip(*values, strict=True)]
         return rows
 
-    @cached_property
-    def requests(self) -> pd.DataFrame:
-        return self._frame("requests")
-
-    @cached_property
-    def steps(self) -> pd.DataFrame:
-        return self._frame("steps")
-
     def outcome(self) -> Outcome:
         """The result in the form in which it is saved."""
         return Outcome(self.summary, {name: to_parquet(self._parts(name)) for name in TABLES})
 
-    def _parts(self, table: str) -> Iterable[Columns]:
-        if table == "steps":
-            return [step_columns(self._records, self._samples, self._setup)]
-        return request_columns(self._records, self._times, self._setup)
 
-    def _frame(self, table: str) -> pd.DataFrame:
-        return to_frame(self._parts(table))
+def _frame(parts: Callable[[str], Iterable[Columns]], table: str) -> pd.DataFrame:
+    return to_frame(parts(table))

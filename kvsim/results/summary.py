@@ -5,10 +5,11 @@ from math import inf
 from typing import Any
 
 from kvsim.cache.causes import CAUSES
+from kvsim.pricing.rates import Usage
 from kvsim.request import NO_TTL, SHORT_TTL_S
 from kvsim.results.times import Times, statistics
 from kvsim.sim.fleet import Fleet
-from kvsim.sim.records import Records
+from kvsim.sim.jobs import Records
 from kvsim.sim.setup import Setup
 
 
@@ -33,15 +34,14 @@ def usage(records: Records, first: int, setup: Setup) -> dict[str, Any]:
     for worker, tokens in zip(records.workers[first:], requests.prompt_tokens[first:], strict=True):
         prompts[worker] += tokens
     total = sum(prompts)
+    plain = total - sum(read) - sum(written.values())
     by_tier = {tier.name: tokens for tier, tokens in zip(setup.tiers, read, strict=True)}
     short_lived = sum(tokens for ttl_s, tokens in written.items() if ttl_s <= SHORT_TTL_S)
     return {
         "requests": len(requests) - first,
-        "prompt_tokens": total,
-        "cache_read_tokens": sum(read),
-        "cache_write_tokens": sum(written.values()),
-        "input_tokens": total - sum(read) - sum(written.values()),
-        "output_tokens": sum(requests.output_tokens[first:]),
+        **Usage(
+            plain, sum(written.values()), 0, sum(read), sum(requests.output_tokens[first:])
+        ).named(),
         "hit_rate": sum(read) / (total or 1),
         "hit_rate_by_tier": {name: tokens / (total or 1) for name, tokens in by_tier.items()},
         "read_tokens_by_tier": by_tier,

@@ -14,31 +14,11 @@ from kvsim.output import Place, writing
 from kvsim.results.files import read_parquet, to_arrow, write_csv
 from kvsim.results.folder import CSV_NAMES, TABLES, ResultFolder
 from kvsim.results.points import point_columns
+from kvsim.results.result import Run
 from kvsim.results.shown import Shown
 
 # Student's t for a 95% interval, by degrees of freedom. Past these, 1.96 + 2.6 / df is within 0.01.
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228, 2.201, 2.179)
-
-
-class Run(Shown):
-    """One saved point, with the `summary`, `requests` and `steps` that a fresh result has."""
-
-    def __init__(self, tables: Tables, number: int) -> None:
-        self.summary = tables.summaries[number]
-        if "error" in self.summary:
-            raise InputError(f"point {number} has no result: {self.summary['error']}")
-        self._folder, self._point = tables.folder, tables.manifest.points[number]
-
-    @cached_property
-    def requests(self) -> pd.DataFrame:
-        return self._read("requests")
-
-    @cached_property
-    def steps(self) -> pd.DataFrame:
-        return self._read("steps")
-
-    def _read(self, name: str) -> pd.DataFrame:
-        return read_parquet(self._folder.table_path(self._point, name)).to_pandas()
 
 
 class Tables(Shown):
@@ -77,7 +57,12 @@ class Tables(Shown):
     def point(self, number: int) -> Run:
         if not 0 <= number < len(self.summaries):
             raise InputError(f"no point {number}; choose from 0 to {len(self.summaries) - 1}")
-        return Run(self, number)
+        summary, point = self.summaries[number], self.manifest.points[number]
+        if "error" in summary:
+            raise InputError(f"point {number} has no result: {summary['error']}")
+        return Run(
+            summary, lambda name: read_parquet(self.folder.table_path(point, name)).to_pandas()
+        )
 
     def intervals(self, metric: str = "hit_rate") -> pd.DataFrame:
         """For each set-up, the `mean` over its seeds and a 95% confidence interval of it."""

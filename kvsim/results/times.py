@@ -5,7 +5,7 @@ from math import fsum
 from operator import sub
 from typing import Any
 
-from kvsim.sim.records import Records
+from kvsim.sim.jobs import Records
 
 type Times = Callable[[slice], list[Any]]
 """One time for each of these rows, or None."""

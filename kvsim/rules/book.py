@@ -19,14 +19,19 @@ class RuleBook(dict[str | None, Rules]):
     """`book[model]` gives that model's rules, and `book[None]` those of a request without one."""
 
     def __init__(
-        self, name: str, page_tokens: int, model: str | None = None, **overrides: Any
+        self,
+        name: str,
+        page_tokens: int,
+        model: str | None = None,
+        platform: str = "auto",
+        **overrides: Any,
     ) -> None:
         self.name = name
         self.unknown_models: list[str] = []
         self._default_model = model
         self._values = {"step": page_tokens, **presets.table("rules")[name]}
         self._models = self._values.pop("models", {})
-        self._overrides = overrides
+        self._overrides = self._values.pop("platforms", {}).get(platform, {}) | overrides
         self.matches_inside_blocks = self._values["mechanism"] == "prefix"
 
     def __missing__(self, model: str | None) -> Rules:

@@ -1,10 +1,10 @@
 """Caching at breakpoints, each of which looks back a limited number of positions for a match."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import inf
 
-from kvsim.request import NO_TTL, REPLY_KINDS, Blocks, Kind, Mark, Request
+from kvsim.request import MAX_BREAKPOINTS, NO_TTL, REPLY_KINDS, Blocks, Kind, Mark, Request
 from kvsim.rules.base import Parameters
 from kvsim.rules.ledger import Ledger
 
@@ -104,3 +104,11 @@ class EntryRules(BlockRules):
 
     def _longest(self, request: Request, low: int, high: int, ledger: Ledger, now_s: float) -> int:
         return ledger.longest(request.path, low, high, now_s)
+
+
+def breakpoint_faults(ttls_s: Sequence[float]) -> Iterator[str]:
+    """Why a request could not have breakpoints with these TTLs, in this order."""
+    if len(ttls_s) > MAX_BREAKPOINTS:
+        yield f"{len(ttls_s)} breakpoints, automatic or not; keep at most {MAX_BREAKPOINTS}"
+    if (given := [ttl_s for ttl_s in ttls_s if ttl_s != NO_TTL]) != sorted(given, reverse=True):
+        yield "a 1h breakpoint follows a 5m one; put the longer TTL first"

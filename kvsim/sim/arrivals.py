@@ -7,7 +7,7 @@ from simpy import Environment
 
 from kvsim.request import assumed_reply_s
 from kvsim.sim.alarm import ARRIVALS, NEXT_TURNS, Alarm, priority
-from kvsim.sim.job import Job
+from kvsim.sim.jobs import Job
 from kvsim.sim.setup import Setup
 
 

@@ -5,7 +5,7 @@ from heapq import heapify, heappop, heappush
 from math import sqrt
 
 from kvsim.cache.tier import Tier
-from kvsim.sim.job import Job
+from kvsim.sim.jobs import Job
 
 
 class Decoders:

@@ -14,7 +14,7 @@ from kvsim.cache.tier import Tier
 from kvsim.prefix.tree import Path
 from kvsim.prefix.uses import Uses
 from kvsim.sim.alarm import LOADS, SPILLS, TIERS, WORKERS, Alarm, priority
-from kvsim.sim.job import Job
+from kvsim.sim.jobs import Job
 from kvsim.sim.link import Link, move_s, transfer_s
 from kvsim.sim.scheduler import Scheduler
 from kvsim.sim.setup import Setup

@@ -8,8 +8,7 @@ from kvsim.cache.moves import Listener
 from kvsim.request_table import BATCH_ROWS, RequestTable
 from kvsim.sim.arrivals import Arrivals
 from kvsim.sim.fleet import Fleet
-from kvsim.sim.job import Job, jobs_of
-from kvsim.sim.records import Records
+from kvsim.sim.jobs import Job, Records, jobs_of
 from kvsim.sim.routers import make_router
 from kvsim.sim.sampler import Sampler
 from kvsim.sim.setup import Setup

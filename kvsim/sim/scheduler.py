@@ -10,7 +10,7 @@ from math import inf
 
 from kvsim.cache.manager import CacheManager
 from kvsim.sim.decoding import Decoders, Stretch
-from kvsim.sim.job import Job
+from kvsim.sim.jobs import Job
 from kvsim.sim.setup import Setup
 from kvsim.sim.worker import Driver, Worker
 

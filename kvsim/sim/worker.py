@@ -6,7 +6,7 @@ from kvsim.cache.manager import CacheManager
 from kvsim.cache.moves import Read
 from kvsim.cache.tier import Tier
 from kvsim.request import Request
-from kvsim.sim.job import Job
+from kvsim.sim.jobs import Job
 
 
 class Driver(Protocol):

@@ -18,8 +18,7 @@ from kvsim.store.devices import CPU, choose_device
 from kvsim.store.folder import Place, locate
 from kvsim.store.layout import KV, Layout, name_digest
 from kvsim.store.levels import Size, Span, read_levels, within_disk
-from kvsim.store.pool import Pool
-from kvsim.store.recycler import Recycler
+from kvsim.store.pool import Pool, Recycler
 from kvsim.store.spill_files import SpillFiles
 from kvsim.store.storage import Storage
 

@@ -1,12 +1,16 @@
-"""Pages of KV in numbered slots of GPU or host memory."""
+"""Pages of KV in numbered slots of GPU or host memory, and memory to hand them out in."""
 
 import threading
+import weakref
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress, count, pairwise
 from operator import ne
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from kvsim.errors import InputError
@@ -121,3 +125,29 @@ class Pool:
             self._staging.memory = devices.host_memory(size_bytes, self.device)
         memory: Tensor = self._staging.memory
         return memory[:size_bytes].view(slots, -1)
+
+
+class Recycler:
+    """Filling fresh CPU memory is slower than reading a fast disk, and torch reuses only a GPU's.
+
+    So the memory of a result is kept for the next, once nothing refers to it any more.
+    """
+
+    def __init__(self, layout: Layout, device: torch.device) -> None:
+        self._layout = layout
+        self._device = device
+        self._spare: deque[Tensor] = deque(maxlen=1)
+
+    def empty(self, tokens: int) -> Tensor:
+        layout = self._layout
+        if self._device != CPU or not tokens:
+            return torch.empty(layout.shape(tokens), dtype=layout.dtype, device=self._device)
+        size_bytes = tokens // layout.page_tokens * layout.page_bytes
+        memory = self._spare.pop() if self._spare else None
+        # A small result must not keep a large buffer from being freed.
+        if memory is None or not size_bytes <= len(memory) <= 2 * size_bytes:
+            memory = torch.empty(size_bytes, dtype=torch.uint8, device=CPU)
+        # Every view of the result keeps this array alive.
+        lent: NDArray[np.uint8] = memory.numpy()[:size_bytes]
+        weakref.finalize(lent, self._spare.append, memory)
+        return torch.from_numpy(lent).view(layout.dtype).view(layout.shape(tokens))

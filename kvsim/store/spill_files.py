@@ -1,13 +1,16 @@
-"""A layout's slab and index on disk, and the expiry of those that no store has open."""
+"""Spill files: a layout's, which last until they expire, and those of one replay or measurement."""
 
 import os
-from contextlib import ExitStack, closing, suppress
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from math import inf
 from pathlib import Path
 
 from kvsim.errors import InputError
 from kvsim.store.folder import Folder, check_local
 from kvsim.store.index import INDEX_NAME, Index
+from kvsim.store.pool import Pool
 from kvsim.store.slab import SLAB_NAME, Slab
 
 _USUAL_TTL_S = 3600.0
@@ -72,3 +75,28 @@ def _expire(folder: Folder, now_s: float, usual_ttl_s: float) -> float:
                 slab.release(dead)
             index.write(dict.fromkeys(dead))
     return min(alive.values(), default=inf) + ttl_s
+
+
+_PREFIX = "kvsim-scratch-"
+
+
+@contextmanager
+def scratch_slab(parent: Path, slots: int, pool: Pool) -> Iterator[Slab]:
+    """A slab written through once with the pool's pages, as a disk in long service would be."""
+    check_local(parent)
+    with closing(Folder(parent / f"{_PREFIX}{secrets.token_hex(6)}")) as folder:
+        try:
+            with closing(Slab(folder, pool.layout.page_bytes)) as slab:
+                slab.write(pool, [slot % len(pool.rows) for slot in range(slots)], range(slots))
+                if slab.failure:
+                    raise InputError(slab.failure)
+                yield slab
+        finally:
+            folder.remove(SLAB_NAME)
+
+
+def remove_leftovers(parent: Path) -> None:
+    """Remove the slabs of killed processes, which hold no lock."""
+    for slab in parent.glob(f"{_PREFIX}*/{SLAB_NAME}"):
+        with suppress(InputError), closing(Folder(slab.parent)) as folder:
+            folder.remove(SLAB_NAME)

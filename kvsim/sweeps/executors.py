@@ -1,7 +1,8 @@
-"""Where points run: in this process, on this machine's cores, or on a Dask cluster."""
+"""Runs points: in this process, on this machine's cores, or on a Dask cluster."""
 
 import logging
 import os
+import pickle
 import signal
 import threading
 import time
@@ -15,15 +16,18 @@ from concurrent.futures import (
     Future,
     wait,
 )
+from functools import lru_cache
 
 from loky import ProcessPoolExecutor
 lazy from distributed import Client
 
+from kvsim.config.resolve import build_setup
 from kvsim.errors import InputError, needs_extra
 from kvsim.results.folder import Outcome
 from kvsim.results.identity import code_hash
+from kvsim.runner import collector_paused, simulate
 from kvsim.sweeps.grid import Task
-from kvsim.sweeps.work import failure, run_task
+from kvsim.traces.assemble import Trace
 
 type Finished = Generator[tuple[Task, Outcome]]
 
@@ -122,3 +126,24 @@ def _follow(parent: int) -> None:
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
+
+
+def run_task(task: Task, expected_code: str) -> Outcome:
+    if code_hash() != expected_code:
+        return failure("the worker has another version of kvsim; install this one there")
+    try:
+        with collector_paused():
+            return simulate(task.config, build_setup(task.config), _unpickle(task.trace)).outcome()
+    except InputError as error:
+        return failure(str(error))
+
+
+def failure(message: str) -> Outcome:
+    return Outcome({"error": message})
+
+
+@lru_cache(maxsize=2)
+def _unpickle(data: bytes) -> Trace:
+    """Points share a trace, which a replay only reads."""
+    trace: Trace = pickle.loads(data)
+    return trace

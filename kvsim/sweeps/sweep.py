@@ -14,9 +14,8 @@ from kvsim.results.folder import ResultWriter, new_manifest, results_folder
 from kvsim.results.tables import Tables, load
 from kvsim.runner import collector_paused
 from kvsim.sim.replay import Progress
-from kvsim.sweeps.executors import connect, run_here, run_on_cluster, run_on_cores
+from kvsim.sweeps.executors import connect, failure, run_here, run_on_cluster, run_on_cores
 from kvsim.sweeps.grid import Task, plan_tasks
-from kvsim.sweeps.work import failure
 
 
 def sweep(

@@ -14,12 +14,16 @@ type Rows = list[list[str]]
 """A table's header, and then its rows. A column without a header is a remark."""
 
 
+type Draw = Callable[[], Picture]
+"""One with nothing to draw raises InputError."""
+
+
 class Section(Struct, frozen=True):
     """Off the page it has no heading, caption or pictures, and at most `brief_rows` of a table."""
 
     heading: str
     tables: list[Rows] = []
-    pictures: list[Callable[[], Picture]] = []  # one with nothing to draw raises InputError
+    pictures: list[Draw] = []
     caption: str = ""
     remarks: list[str] = []
     brief_rows: int = 60

@@ -12,8 +12,8 @@ from ruamel.yaml import YAML
 from kvsim.audits.result import Audit
 from kvsim.errors import InputError
 from kvsim.plans.plan import Plan
-from kvsim.results.result import Result
-from kvsim.results.tables import Run, Tables
+from kvsim.results.result import Run
+from kvsim.results.tables import Tables
 from kvsim.views.audit import audit_document
 from kvsim.views.document import Document, Section
 from kvsim.views.plan import plan_document
@@ -29,7 +29,7 @@ def document_of(result: object) -> Document:
             return plan_document(result)
         case Tables():
             return saved_document(result)
-    assert isinstance(result, Result | Run)
+    assert isinstance(result, Run)
     return run_document(result)
 
 

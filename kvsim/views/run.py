@@ -3,7 +3,7 @@
 from math import inf
 
 from kvsim.cache.causes import CAUSES
-from kvsim.results.result import Result
+from kvsim.results.result import Run
 from kvsim.units import (
     format_bytes,
     format_count,
@@ -21,7 +21,6 @@ from kvsim.views.document import (
     subject_lines,
     usage_line,
 )
-lazy from kvsim.results.tables import Run
 lazy from kvsim.views.machine import live_section
 lazy from kvsim.views.pictures import run as pictures
 lazy from kvsim.views.pictures.timeline import session
@@ -43,7 +42,7 @@ _LEVERS = {
 }
 
 
-def run_document(run: Result | Run) -> Document:
+def run_document(run: Run) -> Document:
     summary = run.summary
     kept_off, preemptions = summary["unspillable_tokens"], summary["preemptions"]
     sections = [

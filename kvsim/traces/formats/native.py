@@ -8,7 +8,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw, Struct
 
 from kvsim.prefix.hashing import HashedPrompt, Hasher
-from kvsim.request import MAX_BREAKPOINTS, MAX_TOKENS, NO_TTL, Kind, Mark, Request
+from kvsim.request import MAX_TOKENS, NO_TTL, Kind, Mark, Request
+from kvsim.rules.breakpoints import breakpoint_faults
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Draft
 from kvsim.traces.reader import Keys, Options, Pause, Time, Tokens, TraceReader
@@ -94,7 +95,8 @@ class Reader(TraceReader):
             raise ValueError("every block is empty; remove the row")
         if prompt.tokens > MAX_TOKENS:
             raise ValueError(f"the blocks add up to over {MAX_TOKENS:,} tokens; correct them")
-        _check_breakpoints(marks)
+        for fault in breakpoint_faults([ttl_s for _, ttl_s in marks]):
+            raise ValueError(fault)
         return prompt.draft(line, row.arrival_s, row.output_tokens, marks)
 
     def _add(self, prompt: ContentPrompt, kind: Kind, block: Block) -> None:
@@ -114,11 +116,3 @@ class Reader(TraceReader):
             prompt.add_named(kind, str(block.id), block.tokens)
         elif block.text != "" and block.token_ids != []:  # an empty block adds nothing
             raise ValueError("needs text, token_ids, or an id and its number of tokens")
-
-
-def _check_breakpoints(marks: list[Mark]) -> None:
-    if len(marks) > MAX_BREAKPOINTS:
-        raise ValueError(f"{len(marks)} breakpoints; keep at most {MAX_BREAKPOINTS}")
-    ttls_s = [ttl_s for _, ttl_s in marks if ttl_s != NO_TTL]
-    if ttls_s != sorted(ttls_s, reverse=True):
-        raise ValueError("a 1h breakpoint follows a 5m one; put the longer TTL first")

@@ -15,8 +15,7 @@ from kvsim.pricing.rates import Usage
 from kvsim.traces.logs.call import Call, Log
 from kvsim.traces.logs.times import day_of
 from kvsim.traces.reader import LogReader, Options
-from kvsim.traces.tables.cells import read_count
-from kvsim.traces.tables.header import CACHED, Header, bare, find_header
+from kvsim.traces.tables.header import CACHED, Header, bare, find_header, read_count
 from kvsim.traces.tables.times import TimeColumn
 
 _COUNTS = ("input", "written", "written_5m", "written_1h", "read", "output", "requests")

@@ -6,7 +6,8 @@ from typing import Any
 from msgspec.json import encode
 
 from kvsim import presets
-from kvsim.request import MAX_BREAKPOINTS, NO_TTL, SHORT_TTL_S, Kind
+from kvsim.request import NO_TTL, SHORT_TTL_S, Kind
+from kvsim.rules.breakpoints import breakpoint_faults
 from kvsim.traces.logs.blocks import Piece
 
 type Body = dict[str, Any]
@@ -81,10 +82,7 @@ def anthropic_faults(body: Body, pieces: list[Piece], legacy_bedrock: bool) -> I
         if marked_s not in (None, automatic_s):
             yield "automatic caching and the last block's marker have different TTLs"
         ttls_s += [automatic_s] * (marked_s is None)
-    if len(ttls_s) > MAX_BREAKPOINTS:
-        yield f"{len(ttls_s)} breakpoints, automatic or not; keep at most {MAX_BREAKPOINTS}"
-    if ttls_s != sorted(ttls_s, reverse=True):
-        yield "a 1h breakpoint follows a 5m one; put the longer TTL first"
+    yield from breakpoint_faults(ttls_s)
     for piece in pieces:
         if piece.ttl_s and not piece.markable:
             yield f"{piece.label} is empty or a thinking block, which cannot be marked"

@@ -1,4 +1,4 @@
-"""Finds a usage CSV's header, and which column holds what."""
+"""Finds a usage CSV's header, which column holds what, and the count in a cell."""
 
 import csv
 import re
@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import combinations, islice
+from unicodedata import normalize
 
 from msgspec import Struct
 
 from kvsim.traces.reader import Options
-from kvsim.traces.tables.cells import read_count
 
 # Each field's usual headers, in lower case without punctuation or the word "tokens".
 _HEADERS = {
@@ -112,3 +112,22 @@ def bare(header: str) -> str:
     """A header in another script keeps its letters, and "tokens" alone stays a name."""
     lower = header.strip().lower()
     return re.sub(r"tokens?|^usage_(?=input|output)|[\W_]", "", lower) or lower
+
+
+_GROUPED = re.compile(r"\d{1,3}([,.'_\s])\d{3}(\1\d{3})*")
+
+
+def read_count(text: str) -> int | None:
+    """Counts are whole, so a mark before three digits groups thousands. An empty cell is None."""
+    if not text or (text.isdecimal() and len(text) <= 12):
+        return int(text) if text else None
+    text = text.strip()
+    if text.lower() in ("", "-", "null", "none", "nan", "n/a", "na"):
+        return None
+    number = normalize("NFKC", text)
+    if grouped := _GROUPED.fullmatch(whole := re.sub(r"[.,]0{1,2}$", "", number)):
+        number = whole.replace(grouped[1], "")
+    with suppress(ValueError):
+        if 0 <= (count := float(number.replace(",", "."))) < 1e12 and count.is_integer():
+            return int(count)
+    raise ValueError(f"{text[:40]!r} is not a count of tokens")

@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from kvsim.cache.causes import CAUSES
 from kvsim.errors import InputError
-from kvsim.results.result import Result
-from kvsim.results.tables import Run, Tables, load
+from kvsim.results.result import Run
+from kvsim.results.tables import Tables, load
 from kvsim.units import format_bytes, format_seconds, format_share
 from kvsim.views.pictures.canvas import (
     COLOURS,
@@ -22,11 +22,11 @@ from kvsim.views.pictures.canvas import (
     time_unit,
 )
 
-type OneRun = Result | Run | Tables | str | os.PathLike[str]
+type OneRun = Run | Tables | str | os.PathLike[str]
 
 
-def one_run(given: OneRun) -> Result | Run:
-    if isinstance(given, Result | Run):
+def one_run(given: OneRun) -> Run:
+    if isinstance(given, Run):
         return given
     tables = given if isinstance(given, Tables) else load(given)
     if len(tables.summaries) > 1:

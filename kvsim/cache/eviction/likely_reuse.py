@@ -1,24 +1,14 @@
-"""Eviction policies other than LRU. A new one is a class and an entry in `POLICIES`."""
+"""Evicts first what is least likely to be continued."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import log
 
-from kvsim.prefix.tips import Tips
+from kvsim.cache.eviction import Policy
+from kvsim.prefix.open_prompts import OpenPrompts
 from kvsim.request import Request
 
 type _Kind = tuple[int, int, int]
-
-
-class Policy:
-    """Its constructor takes the config's `eviction.options` as keywords."""
-
-    def rank(self, request: Request, now_s: float) -> float:
-        """Called as a request is admitted. The lowest rank is evicted first; LRU's is `now_s`."""
-        raise NotImplementedError
-
-    def forget(self, strands: Sequence[int]) -> None:
-        """No request will use these again, so any notes on them can go."""
 
 
 class LikelyReuse(Policy):
@@ -34,7 +24,9 @@ class LikelyReuse(Policy):
 
     def __init__(self) -> None:
         self._sent, self._continued = Counter[_Kind](), Counter[_Kind]()
-        self._tips = Tips[tuple[float, int, _Kind]]()  # the time, the next turn's number, the kind
+        self._tips = OpenPrompts[
+            tuple[float, int, _Kind]
+        ]()  # the time, the next turn's number, the kind
         self._waits_s, self._waits = 0.0, 0
 
     def forget(self, strands: Sequence[int]) -> None:
@@ -56,6 +48,3 @@ class LikelyReuse(Policy):
         self._tips.add(request.path, whole, (now_s, turn + 1, kind))
         chance = (self._continued[kind] + 1) / (self._sent[kind] + 3)
         return now_s + self._HEAD_START * self._waits_s / (self._waits or 1) * log(chance)
-
-
-POLICIES: dict[str, Callable[..., Policy] | None] = {"lru": None, "likely_reuse": LikelyReuse}

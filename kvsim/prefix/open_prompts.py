@@ -9,7 +9,7 @@ from kvsim.prefix.tree import Path, forget
 _END = itemgetter(0)
 
 
-class Tips[Note]:
+class OpenPrompts[Note]:
     """The prompts that none has continued yet, each with its end and a note."""
 
     def __init__(self) -> None:
