@@ -11,6 +11,7 @@ from math import ceil, inf
 from msgspec.structs import replace
 
 from kvsim.cache.eviction import Policy
+from kvsim.cache.eviction.likely_reuse import LikelyReuse
 from kvsim.hardware.step_time import StepTime
 from kvsim.rules.book import RuleBook
 from kvsim.sim.replay import Replay
@@ -18,6 +19,8 @@ from kvsim.sim.setup import RouterSpec, Setup, TierSpec
 from kvsim.traces.assemble import assemble
 from kvsim.traces.content import ContentPrompt
 from kvsim.traces.draft import Naming, Reading
+
+ROUTERS = ["round_robin", "cache_aware", "least_loaded", "sticky", "approximate", "soonest"]
 
 
 @dataclass
@@ -120,12 +123,13 @@ class ByOutput(Policy):
 
 def varied(random, prompts, setup):
     """The set-up with other policies, and perhaps a closed loop."""
+    sessions = random.choice(["uvwxyz", "uvwxyz", [None, None, "u"]])
     for prompt in prompts:
-        prompt.session, prompt.think_s = random.choice("uvwxyz"), random.choice([0.125, 4, 400])
+        prompt.session, prompt.think_s = random.choice(sessions), random.choice([0.125, 4, 400])
     return replace(
         setup,
-        router=random.choice([setup.router, setup.router, RouterSpec("least_loaded")]),
-        eviction=random.choice([None, ByOutput]),
+        router=RouterSpec(random.choice(ROUTERS), random.choice([inf, 200]), 0.25),
+        eviction=random.choice([None, ByOutput, LikelyReuse]),
         write_policy=random.choice(["write_back", "write_through", "second_use"]),
         closed_loop=random.random() < 0.4,
         offloads_replies=random.random() < 0.5,

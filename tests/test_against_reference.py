@@ -11,8 +11,9 @@ from kvsim.cache.eviction.likely_reuse import LikelyReuse
 from kvsim.prefix.uses import Uses
 from kvsim.request_table import RequestTable
 from kvsim.sim.setup import RouterSpec
+from tests.reference import policies
 from tests.reference.fleet import Fleet
-from tests.scenarios import random_prompts, random_setup, replay, varied
+from tests.scenarios import random_prompts, random_setup, replay, to_requests, varied
 
 SEEDS = range(400)
 
@@ -63,10 +64,20 @@ def check_against_reference(seed, vary):
 
 
 @pytest.mark.parametrize("vary", [False, True])
-@pytest.mark.parametrize("first_seed", SEEDS[::50])
-def test_reads_writes_times_and_bytes_equal_the_plain_models(first_seed, vary):
+@pytest.mark.parametrize("first_seed", range(0, 600, 50))
+def test_reads_writes_times_and_bytes_equal_the_plain_models(first_seed, vary, monkeypatch):
+    # Samples settle every worker, which would hide anything else that fails to.
+    monkeypatch.setattr("kvsim.sim.sampler._STEPS_S", [1e9] if first_seed % 200 else [1])
     for seed in range(first_seed, first_seed + 50):
         check_against_reference(seed, vary)
+
+
+def test_likely_reuse_gives_the_plain_models_ranks():
+    for seed in SEEDS:
+        prompts, setup = scenario(seed)
+        fast, plain = LikelyReuse(), policies.LikelyReuse()
+        for request, prompt in zip(to_requests(prompts, setup), prompts, strict=True):
+            assert fast.rank(request, prompt.arrival_s) == plain.rank(prompt, prompt.arrival_s)
 
 
 def test_scenarios_reach_every_mechanism():

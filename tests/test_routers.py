@@ -1,8 +1,10 @@
+from operator import itemgetter
 from random import Random
 
 import pytest
 
 import kvsim
+from tests.reference.policies import Sticky
 from tests.rows import UNLIMITED_TIERS, block, column, mooncake_row, row
 
 
@@ -49,6 +51,16 @@ def test_sticky_spreads_hashed_chats_that_share_a_long_system_prompt(
     assert_sticky_loses_little(
         write_trace(hashed_chats(1, 400, span_s, turn_tokens, system_prompts))
     )
+
+
+@pytest.mark.parametrize(("workers", "system_prompts"), [(2, 30), (3, 12), (8, 60), (8, 1)])
+def test_sticky_follows_the_plain_model(run_rows, workers, system_prompts):
+    rows = sorted(hashed_chats(3, 300, 900, (20, 900), system_prompts), key=itemgetter("timestamp"))
+    plain, expected = Sticky(workers, 150), []
+    for ids, tokens, time_ms in map(itemgetter("hash_ids", "input_length", "timestamp"), rows):
+        expected.append(plain.route(ids[: tokens // 512], tokens, None, time_ms / 1000))
+    result = run_rows(rows, {"router.ttl": 150}, workers=workers, timing="instant")
+    assert column(result, "worker") == expected
 
 
 @pytest.mark.parametrize(("ttl", "workers"), [("never", [0, 1, 0, 0]), ("1m", [0, 1, 0, 2])])

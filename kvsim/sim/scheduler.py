@@ -118,7 +118,8 @@ class Scheduler(Worker):
         else:
             steps = 0
         stretch.steps = steps
-        if vram.ages:
+        # A reply that is kept can take a page more than its request had.
+        if vram.ages or vram.used_pages + vram.reserved_pages > vram.capacity_pages:
             self.manager.tend(now_s)
         if not steps:
             self._idle = True

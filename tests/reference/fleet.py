@@ -2,6 +2,7 @@
 
 from math import inf
 
+from tests.reference import policies
 from tests.reference.tier import Tier
 from tests.reference.worker import Job, Worker
 
@@ -10,7 +11,10 @@ class Fleet:
     def __init__(self, setup):
         self.setup, self.timed = setup, setup.step_time is not None
         self.order = 0
-        self.policy, self.ranks = setup.eviction and setup.eviction(), {}
+        self.policy, self.ranks = (
+            setup.eviction and getattr(policies, setup.eviction.__name__, setup.eviction)(),
+            {},
+        )
         self.next_turns, self.turns_due = {}, []
         self.levels = []
         for spec in reversed(setup.tiers):
@@ -26,7 +30,7 @@ class Fleet:
         for number in range(setup.workers):
             tiers = [self.tier_of(level, number) for level in range(len(self.levels))]
             self.workers.append(Worker(self, tiers, ledgers[tiers[-1]]))
-        self.fills = [0.0] * setup.workers
+        self.route = getattr(policies.Routers(self), setup.router.name)
         self.jobs = []
 
     def tier_of(self, level, worker):
@@ -37,24 +41,6 @@ class Fleet:
     def stamp(self, now_s):
         self.order += 1
         return self.order, now_s
-
-    def route(self, prompt, now_s):
-        if self.setup.router.name == "round_robin":
-            return len(self.jobs) % len(self.workers)
-        choices, is_aware = [], self.setup.router.name == "cache_aware"
-        for number, worker in enumerate(self.workers):
-            live = [job for job in self.jobs if job.worker == number and job.finish_s is None]
-            if not is_aware:
-                sent = sum(job.prompt.size for job in self.jobs if job.worker == number)
-                choices.append((sum(job.prompt.size for job in live), sent, number, 0))
-                continue
-            load = sum(job.prompt.size for job in live) * self.setup.router.load_weight
-            charge = load + self.fills[number]
-            read = worker.would_read(prompt, now_s)
-            choices.append((charge - read, charge, number, read))
-        _, _, number, read = min(choices)
-        self.fills[number] += (prompt.size - read) * 0.02
-        return number
 
     def load(self, tier, pages, now_s):
         tier.loaded_pages += pages
@@ -95,7 +81,7 @@ class Fleet:
     def replay(self, prompts):
         prompts, latest = list(prompts), {}
         for prompt in prompts[:] if self.setup.closed_loop else ():
-            if before := latest.get((prompt.workspace, prompt.session)):
+            if before := prompt.session and latest.get((prompt.workspace, prompt.session)):
                 self.next_turns[before.row] = prompt
                 prompts.remove(prompt)
             latest[prompt.workspace, prompt.session] = prompt
