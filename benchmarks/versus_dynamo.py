@@ -7,16 +7,16 @@ router, with engine timing. Dynamo is installed in an environment of its own on 
 import argparse
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
-import venv
 from pathlib import Path
 
 from benchmarks.long_trace import write_copies
 from benchmarks.processes import apart, compile_kvsim, interleave
 
-DYNAMO = "ai-dynamo==1.4.2"
+DYNAMO, DYNAMO_PYTHON = "ai-dynamo==1.4.2", "python3.12"
 CONFIG = Path(__file__).resolve().parents[1] / "configs" / "vllm-vram-only.yaml"
 VRAM_TOKENS = 460_800
 COPIES = 10
@@ -25,7 +25,9 @@ COPIES = 10
 def install_dynamo(folder: Path) -> Path:
     python = folder.absolute() / "bin" / "python"
     if not python.exists():
-        venv.create(folder, with_pip=True)
+        if not (older := shutil.which(DYNAMO_PYTHON)):
+            raise SystemExit(f"Dynamo does not install on this Python; put {DYNAMO_PYTHON} on PATH")
+        subprocess.run([older, "-m", "venv", folder], check=True)
     subprocess.run(
         [python, "-m", "pip", "install", "-q", "--only-binary", ":all:", DYNAMO], check=True
     )

@@ -196,3 +196,29 @@ def test_staging_buffers_made_in_inference_mode_work_outside_it(tmp_path):
                 put(store, prompt(name, 8))
                 store.offload()
                 assert get(store, prompt(name, 8)) == (8, "ssd")
+
+
+def test_a_prefix_keeps_its_own_last_use_through_a_restart(tmp_path):
+    with open_store(tmp_path, clock=(clock := Clock())) as store:
+        put(store, prompt(1, 16))
+        clock.now_s += 1800
+        get(store, prompt(1, 8))
+    with open_store(tmp_path, clock=clock) as store:
+        clock.now_s += 1900
+        assert get(store, prompt(1, 16)) == (8, "ssd")
+
+
+def test_stats_count_what_was_read_missed_held_and_spilled(tmp_path):
+    with open_store(tmp_path, vram=16, host=20) as store:
+        for name in (1, 2, 3):
+            put(store, prompt(name, 12))
+        for name, tokens in ((3, 14), (9, 7), (1, 12)):
+            get(store, prompt(name, tokens))
+        store.flush()
+        stats, page = store.stats(), LAYOUT.page_bytes
+    assert sum(stats["read_tokens_by_tier"].values()) == 24 and stats["missed_tokens"] == 9
+    assert stats["held_bytes"] == {"vram": 4 * page, "host": 5 * page, "ssd": 9 * page}
+    assert stats["spilled_bytes"]["ssd"] == 9 * page <= stats["spilled_bytes"]["host"]
+    assert (stats["corrupt_blocks"], stats["spill_error"], stats["device"]) == (0, None, "cpu")
+    with pytest.raises(InputError, match="closed"):
+        store.stats()
