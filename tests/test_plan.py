@@ -12,7 +12,7 @@ from kvsim.plans.curves import one_pass
 from kvsim.sim.setup import RouterSpec, TierSpec
 from kvsim.views.plan import plan_document
 from tests.browser import opened
-from tests.rows import mooncake_row
+from tests.rows import ONE_ENDLESS_TIER, mooncake_row
 from tests.scenarios import replay, to_requests
 from tests.test_against_reference import scenario
 from tests.test_cli import command
@@ -124,3 +124,14 @@ def test_with_vram_alone_workers_are_added_until_they_hold_enough():
         best["hit_rate"] >= 0.8 > kvsim.run(settings, {"tiers": tiers}, fewer).summary["hit_rate"]
     )
     assert best["settings"]["workers"] > 3
+
+
+@pytest.mark.parametrize("workers", [1, 2, 3])
+@pytest.mark.parametrize("router", ["sticky", "round_robin", "random", "cache_aware"])
+def test_curves_follow_a_blind_router_and_take_any_other_for_sticky(router, workers):
+    settings = {"trace": "chat", "trace.sessions": 30, "trace.rate": 2, "workers": workers}
+    settings |= {"router.ttl": "1m", "timing": "instant", "tiers": ONE_ENDLESS_TIER}
+    plan, watches = kvsim.plan(settings, router=router).summary, router == "cache_aware"
+    run = kvsim.run(settings, router="sticky" if watches else router).summary
+    assert plan["ceiling_hit_rate"] == run["hit_rate"]
+    assert any("assume sticky" in note for note in plan["notes"]) == (watches and workers > 1)

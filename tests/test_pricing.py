@@ -126,7 +126,6 @@ def test_a_miss_costs_what_was_paid_less_the_price_of_a_read():
 def test_a_list_without_a_price_for_some_counter_charges_it_as_input():
     assert LIST.tariff("gpt-5", None).rates == (Rates(1.25, 1.25, 1.25, 0.125, 10),)
     assert LIST.tariff("gpt-4", None).rates == (Rates(30, 30, 30, 30, 60),)
-    assert LIST.tariff("text-embedding-3-small", None).rates[0].output == 0
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,13 @@ import tempfile
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
 
 from tests.kv import PAGE, Clock, get, open_store, put
 
@@ -58,12 +64,19 @@ class Store(RuleBasedStateMachine):
         getattr(self.store, call)()
         held = self.store.stats()["held_bytes"]
         assert all(held[name] <= self.sizes[name] * 1024 for name in held)
+        assert call == "flush" or sum(held.values()) == held["ssd"]
 
     @rule()
     def restart(self):
         self.store.close()
         self.store = open_store(self.path, clock=self.clock, **self.sizes)
         assert self.store.stats()["corrupt_blocks"] == 0
+
+    @invariant()
+    def bytes_follow_the_tiers(self):
+        self.store.stats()
+        with self.store._lock:
+            self.store._storage.check_invariants()
 
     def teardown(self):
         if self.store:

@@ -78,6 +78,11 @@ class Scheduler(Worker):
         assert self._vram.reserved_pages == sum(
             pages(contexts.get(j, j.prefill_tokens)) - pages(j.lease.pinned_tokens) for j in running
         )
+        if (
+            contexts
+            and (settled := self._decoders.step - self._stretch.first) < self._stretch.steps
+        ):
+            assert self._unsettled_s == self._stretch.end_s(settled + 1)
         assert not self._idle or (len(loading) == len(running) and (loading or not self._waiting))
 
     # A step boundary

@@ -111,6 +111,13 @@ class Storage(Mover):
             tier.reserve(-int(tier.capacity_pages))
         self.tend(now_s)
 
+    def check_invariants(self) -> None:
+        """What holds after `tend`, while no file has failed."""
+        for tier, shelf in zip(self._tiers, self.by_name.values(), strict=True):
+            tier.check_invariants()
+            assert len(set(shelf.slots.values())) == len(shelf.slots) == tier.used_pages
+            assert all(slot < tier.capacity_pages for slot in shelf.slots.values())
+
     def dropped(self, tier: Tier, strand: int, start: int, end: int) -> None:
         super().dropped(tier, strand, start, end)
         self._unsure.add(strand)
