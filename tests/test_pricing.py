@@ -1,5 +1,7 @@
 """The calculator, the price list, and cost in a run."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -193,3 +195,12 @@ def test_wear_is_writes_a_day_over_capacity(run_rows, endurance, notes):
     assert (host["drive_writes_per_day"], ssd["drive_writes_per_day"]) == (6, 4.5)
     assert ssd["written_bytes_per_day"] == 6 * 3 * 1024 * 131_072
     assert sum("ssd device is written 1.21 GB a day" in note for note in summary["notes"]) == notes
+
+
+def test_an_hours_write_costs_claude_twice_the_input_where_the_list_does_not_say(monkeypatch):
+    listed = SimpleNamespace(
+        get_prices=lambda *_: SimpleNamespace(input_mtok=3, cache_write_mtok=4)
+    )
+    monkeypatch.setattr("kvsim.pricing.price_list._look_up", lambda *_: listed)
+    assert LIST.tariff("claude-unlisted", None).rates == (Rates(3, 4, 6, 3, 0),)
+    assert LIST.tariff("other-unlisted", None).rates == (Rates(3, 4, 4, 3, 0),)
