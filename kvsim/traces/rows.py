@@ -83,10 +83,10 @@ def _items(array: bytes) -> Iterator[bytes]:
 
 
 def _check_shape(text: bytes, most_values: int) -> None:
-    opened = text.count(b"[") + text.count(b"{")
-    if len(text) > most_values and opened + text.count(b",") > most_values:
+    if len(text) > most_values and sum(map(text.count, (b"[", b"{", b","))) > most_values:
         raise ValueError(f"it has over {most_values:,} commas and brackets; {_FIX}")
-    if opened > _DEEPEST:
+    # `replace` finds a rare byte several times faster than `count` does.
+    if len(text) - len(text.replace(b"[", b"").replace(b"{", b"")) > _DEEPEST:
         unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
         marks = unescaped.translate(None, bytes(set(range(256)).difference(b'"[]{}')))
         brackets = b"".join(marks.split(b'"')[::2])
