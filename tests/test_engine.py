@@ -1,10 +1,14 @@
 """Batching, queueing, preemption and step times."""
 
+from random import Random
+
 import pytest
+from simpy import Environment
 
 import kvsim
 from kvsim import presets
 from kvsim.hardware.models import Gpu, Model, free_kv_bytes
+from kvsim.sim.alarm import Alarm
 from tests.rows import column, mooncake_row
 
 
@@ -87,3 +91,14 @@ def test_empty_prompts_and_replies_are_counted(run_rows):
     result = run_rows([mooncake_row(0, [], output=5), mooncake_row(0, [1], output=0)])
     assert (result.summary["requests"], result.summary["output_tokens"]) == (2, 5)
     assert column(result, "tpot_s")[1] is None
+
+
+def test_alarms_for_one_instant_ring_by_rank_whenever_they_were_set():
+    random = Random(0)
+    for _ in range(300):
+        env, rung, time_s = Environment(), [], random.uniform(1, 2)
+        for rank in range(4):
+            alarm = Alarm(env, rank, lambda now_s, r=rank, e=env, to=rung: to.append((r, e.now)))
+            Alarm(env, 0, lambda _, a=alarm, t=time_s: a.set(t)).set(random.random())
+        env.run()
+        assert rung == [(rank, time_s) for rank in range(4)]

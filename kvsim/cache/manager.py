@@ -44,7 +44,7 @@ class CacheManager:
 
     def tend(self, now_s: float) -> None:
         for tier in self._tended:
-            self._listener.wake(tier, tier.tend(now_s))
+            tier.tend(now_s)
 
     def would_read(self, request: Request, now_s: float) -> int:
         """How many tokens the request would read here. Changes nothing."""

@@ -59,7 +59,7 @@ class Listener:
         """A worker's cache is about to be looked into from outside."""
 
     def wake(self, tier: Tier, time_s: float) -> None:
-        """The tier must be tended again by this time."""
+        """The tier is due earlier than it last said. Tending it then gives the next time."""
 
     def load(self, tier: Tier, vram: Tier, lease: Lease, read: Read, now_s: float) -> float:
         """A read from a lower tier starts. Return when it has arrived."""

@@ -83,6 +83,7 @@ class Tier:
         self._holdings: dict[int, Holding] = {}
         self._untimed: list[_Ticket] = []
         self._queues = {NO_TTL: self._untimed}
+        self._due_s = inf  # what `tend` last returned
         self._quiet_until_s = -inf  # nothing expires before this
 
     def pages(self, tokens: int) -> int:
@@ -243,7 +244,12 @@ class Tier:
         due_s = self._quiet_until_s if now_s < self._quiet_until_s else self._expire(now_s)
         if self.used_pages + self.reserved_pages > self.capacity_pages:
             self.trim()
-        return spill_s if spill_s < due_s else due_s
+        if spill_s < due_s:
+            due_s = spill_s
+        if due_s < self._due_s:
+            self._listener.wake(self, due_s)
+        self._due_s = due_s
+        return due_s
 
     def spill_next(self, now_s: float) -> None:
         """Take the oldest use that waits, due or not."""
@@ -260,7 +266,7 @@ class Tier:
             for end, ttl_s in self.marks(path, depth):
                 if ttl_s > SHORT_TTL_S:
                     below.use(path, end, spill.stamp, ttl_s)
-        self._listener.wake(below, below.tend(now_s))
+        below.tend(now_s)
         gained = self.pages(below.depth(path)) - self.pages(held)
         self._listener.landed(self, spill, gained if gained > 0 else 0, now_s)
 

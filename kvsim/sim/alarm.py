@@ -1,11 +1,10 @@
 """A simpy timeout that can be moved."""
 
 from collections.abc import Callable
-from heapq import heappush
 from math import inf
 from typing import Any
 
-from simpy import Environment, Event
+from simpy import Environment, Event, Timeout
 
 # The order of what happens at one instant.
 SPILLS, TIERS, ARRIVALS, NEXT_TURNS, LOADS, WORKERS, SAMPLES = range(7)
@@ -16,12 +15,14 @@ def priority(phase: int, number: int = 0) -> int:
     return phase << 32 | number
 
 
-class _Ring(Event):
-    """An event that has succeeded from the start, as simpy's own timeouts have."""
+class _Nowhere(Environment):
+    """Makes events that have succeeded, without putting them on any queue."""
 
-    def __init__(self, env: Environment) -> None:
-        super().__init__(env)
-        self._ok, self._value = True, None
+    def schedule(self, event: Event, priority: int = 0, delay: float = 0) -> None:
+        pass
+
+
+_NOWHERE = _Nowhere()
 
 
 class Alarm:
@@ -33,25 +34,27 @@ class Alarm:
         self, env: Environment, rank: int, on_ring: Callable[[float], float | None]
     ) -> None:
         self.time_s = inf
-        self._ring = _Ring(env)
-        self._rank = rank
+        self._env = env
+        self._ring = Timeout(_NOWHERE, 0)
+        self._rank: Any = rank
         self._on_ring = on_ring
-        # simpy's `schedule` takes a delay, and adding that to its clock would round the time.
-        self._queue: list[Any] = env._queue
-        self._ids = env._eid
+        self._callbacks: list[Any] = [self._call]
 
-    def set(self, time_s: float) -> None:
+    def set(self, time_s: float, now_s: float | None = None) -> None:
         ring = self._ring
         if ring.callbacks:
             # simpy cannot take an event back, but one without callbacks does nothing.
             ring.callbacks = []
-            ring = self._ring = _Ring(ring.env)
-        ring.callbacks = [self._call]
-        self.time_s = time_s
-        heappush(self._queue, (time_s, self._rank, next(self._ids), ring))
+            ring = self._ring = Timeout(_NOWHERE, 0)
+        ring.callbacks, self.time_s = self._callbacks, time_s
+        if now_s is None:
+            now_s = self._env.now
+        # simpy adds a delay to its clock. That can round unless it is at most the time so far.
+        if now_s + (delay_s := time_s - now_s) != time_s:
+            ring.callbacks, delay_s = [lambda _: self.set(time_s)], 0.75 * delay_s
+        self._env.schedule(ring, self._rank, delay_s)
 
     def _call(self, ring: Event) -> None:
         now_s, self.time_s = self.time_s, inf
         if (time_s := self._on_ring(now_s)) is not None:
-            ring.callbacks, self.time_s = [self._call], time_s
-            heappush(self._queue, (time_s, self._rank, next(self._ids), ring))
+            self.set(time_s, now_s)

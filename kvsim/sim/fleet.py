@@ -150,4 +150,4 @@ class Fleet(Listener):
         if not tier.place[0]:
             self.workers[tier.place[1]].catch_up(now_s)
         tier.land(spill, now_s)
-        self.wake(tier, tier.tend(now_s))
+        tier.tend(now_s)

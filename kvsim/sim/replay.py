@@ -64,7 +64,7 @@ class Replay:
     def _arrive(self, job: Job, now_s: float) -> None:
         worker = self._router.route(job.request, now_s)
         if (boundary_s := self.fleet.workers[worker].submit(job, now_s)) is not None:
-            self.fleet.boundaries[worker].set(boundary_s)
+            self.fleet.boundaries[worker].set(boundary_s, now_s)
 
     def _on_finish(self, job: Job, now_s: float) -> None:
         job.finish_s = now_s

@@ -85,8 +85,8 @@ def _findings(summary: Summary) -> list[str]:
     losses = f"{new} of prompt tokens were new, which no cache can serve."
     if tokens := missed[cause := max(missed, key=missed.__getitem__)]:
         losses += f" The largest other loss is {format_share(tokens / total)}: {CAUSES[cause]}."
+        losses = f"{losses} {_LEVERS.get(cause, '')}".strip()
     found = [f"Hit rate {summary['hit_rate']:.1%} ({usage_line(summary)})", losses]
-    found += filter(None, [tokens and _LEVERS.get(cause)])
     if (ttft := summary["ttft_s"])["p50"] is not None:
         found.append(
             f"Half of the requests had their first token within {format_seconds(ttft['p50'])}, "

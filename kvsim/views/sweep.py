@@ -48,8 +48,8 @@ def saved_document(tables: Tables) -> Document:
     subject += f", on {', '.join(dict.fromkeys(map(trace_name, done.values())))}"
     kept, count = keeping_up(tables), len(means(tables, "hit_rate"))
     alarm = None
-    if len(kept) < count:
-        alarm = f"{OVERLOADED} at {count - len(kept):,} of {count:,} set-ups, which are no choice."
+    if lost := count - len(kept):
+        alarm = f"{OVERLOADED} at {lost:,} of {count:,} set-ups; those are left out."
     findings = _comparison(tables, kept) if kept else ["Add workers or use faster hardware."]
     return Document([subject], findings, sections, _notes(tables), basis, alarm, point.config)
 
