@@ -60,6 +60,7 @@ engine:
   write_policy: write_back  # write_through: spill at once; second_use: once it has been read
   offload_replies: true     # false: a reply's KV stays in VRAM until a prompt sends it back
   offload_every_copy: false # true: lower tiers store each GPU's copy of KV that GPUs replicate
+
 # vram comes first, then the others from the fastest to read. `ssd: null` removes a tier.
 # Any other name adds one, which needs a capacity and otherwise starts with the SSD's values.
 # Tiers named host, dram, ram or cpu start with 25GB/s each way and 10us instead.
