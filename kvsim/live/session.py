@@ -73,9 +73,8 @@ def _check_set_up(setup: Setup, spec: LiveSpec) -> None:
                 f"({lower.name}); remove one, or call a tier in memory `host`"
             )
     model = spec.model
-    if spec.runs_model and setup.tiers[0].page_bytes > setup.page_tokens * model.kv_bytes_per_token(
-        1
-    ):
+    whole_page_bytes = setup.page_tokens * model.kv_bytes_per_token(1)
+    if spec.runs_model and setup.tiers[0].page_bytes > whole_page_bytes:
         raise InputError("gpus_per_worker: the real model runs on one device; set this to 1")
     if spec.runs_model and model.kv_dtype not in (None, model.dtype):
         raise InputError(f"kv_dtype: {model.name} computes KV in {model.dtype}; leave this out")

@@ -89,8 +89,8 @@ class Searcher:
         too_few = 0
         while not self._fast_enough(trial := roomiest(workers)):
             too_few, workers = workers, 2 * workers
-            stuck = (roomiest(workers).ttft_p99_s or 0) > 0.95 * (trial.ttft_p99_s or 0)
-            stuck = stuck and not trial.overloaded
+            before_s = trial.ttft_p99_s or 0
+            stuck = not trial.overloaded and (roomiest(workers).ttft_p99_s or 0) > 0.95 * before_s
             if workers > _MOST_WORKERS or (stuck and not self._fast_enough(roomiest(workers))):
                 return [], self._latency_binds(roomiest(workers))
         counts = range(too_few + 1, workers)

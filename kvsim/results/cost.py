@@ -23,13 +23,13 @@ def cost(
 ) -> tuple[dict[str, Any], str]:
     """Dollars from row `first` on, and what they rest on."""
     requests = records.requests
-    terms = list(product(requests.values("model"), [None], requests.values("service")))
+    named = requests.values("model")
+    terms = list(product(named, [None], requests.values("service")))
     rows: Mapping[Terms, Sequence[int]] = {terms[0]: range(first, len(requests))}
     if terms[1:]:
         models, services = (requests.column(name)[first:] for name in ("model", "service"))
         rows = rows_by(zip(models, repeat(None), services), first)
-    assumed = None in requests.values("model") and not prices.default_model
-    assumed = assumed and not prices.tariff(None, None)
+    assumed = None in named and not prices.default_model and not prices.tariff(None, None)
 
     def tariff(model: str | None, day: int | None, service: str | None) -> Tariff | None:
         if assumed and model is None:
@@ -81,13 +81,8 @@ def hourly_usd(setup: Setup) -> float | None:
 
 def hardware(setup: Setup, tokens: int, duration_s: float) -> dict[str, float | None]:
     usd = hourly_usd(setup)
-    known = usd is not None and tokens and duration_s
-    return {
-        "hardware_usd_per_hour": usd,
-        "hardware_usd_per_million_tokens": usd * duration_s / 3600 / tokens * 1e6
-        if usd and known
-        else None,
-    }
+    each = usd * duration_s / 3600 / tokens * 1e6 if usd and tokens and duration_s else None
+    return {"hardware_usd_per_hour": usd, "hardware_usd_per_million_tokens": each}
 
 
 def add_wear(tiers: dict[str, Any], setup: Setup, duration_s: float) -> Iterator[str]:

@@ -19,6 +19,9 @@ type Span = float | str
 
 _SHORTEST_TTL_S = 1e-3
 
+# On disk, the index counts too: a record a page, and a header no larger than another.
+_INDEX_BYTES_A_PAGE = 2 * RECORD_BYTES
+
 
 def read_levels(layout: Layout, tiers: Mapping[str, tuple[Size | None, Span]]) -> list[Level]:
     return [
@@ -32,7 +35,7 @@ def within_disk(level: Level, files: SpillFiles) -> Level:
     """A disk that is too small shows when the store opens, not at some later write."""
     held_bytes = os.fstat(files.slab.file).st_blocks * 512
     room_bytes = free_bytes(files.path) + held_bytes
-    pages = room_bytes // (files.slab.slot_bytes + 2 * RECORD_BYTES)
+    pages = room_bytes // (files.slab.slot_bytes + _INDEX_BYTES_A_PAGE)
     if pages >= level.capacity_pages:
         return level
     if level.capacity_pages < inf:
@@ -43,8 +46,7 @@ def within_disk(level: Level, files: SpillFiles) -> Level:
 
 
 def _read(layout: Layout, name: str, size: Size | None, ttl: Span) -> Level:
-    # On disk, the index counts too: a record a page, and a header no larger than another.
-    page_bytes = slot_bytes(layout.page_bytes) + (2 * RECORD_BYTES if name == "ssd" else 0)
+    page_bytes = slot_bytes(layout.page_bytes) + (_INDEX_BYTES_A_PAGE if name == "ssd" else 0)
     try:
         text = f"{size:.0f}B" if isinstance(size, int | float) else size
         level = Level(

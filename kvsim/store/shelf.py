@@ -88,9 +88,9 @@ class Shelf:
         arrived = dict(compress(zip(pages, slots, strict=True), intact))
         if len(arrived) < len(slots):
             self.give_back(sorted(set(slots).difference(arrived.values())))
-        if len(arrived) < len(slots) and isinstance(source.medium, Slab):
-            source.corrupt_pages += len(pages) - len(arrived)
-            source.discard([page for page in pages if page not in arrived])
+            if isinstance(source.medium, Slab):
+                source.corrupt_pages += len(pages) - len(arrived)
+                source.discard([page for page in pages if page not in arrived])
         return arrived
 
     def discard(self, pages: Sequence[Page]) -> None:

@@ -72,7 +72,8 @@ class Storage(Mover):
         vram.sweep()
         held, by_tier = 0, {}
         for name, shelf in self.by_name.items():
-            vram.fetch(pages[held:], *[shelf] * (shelf is not vram))
+            if shelf is not vram:
+                vram.fetch(pages[held:], shelf)
             if more := len(list(takewhile(vram.slots.__contains__, pages[held:]))):
                 held, by_tier[name] = held + more, more
         return [vram.slots[page] for page in pages[:held]], by_tier

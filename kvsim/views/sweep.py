@@ -132,7 +132,7 @@ def _comparison(tables: Tables, set_ups: list[tuple[Any, ...]]) -> list[str]:
 
 
 def _notes(tables: Tables) -> list[str]:
-    """Failures, overload, and the commonest of the points' own notes."""
+    """Failures, and the commonest of the points' own notes."""
     errors = tables.columns["error"]
     notes = [f"Point {n} failed: {e}" for n, e in enumerate(errors) if e and e != "not run yet"]
     notes[5:] = [f"{len(notes) - 5:,} more points failed; see the error column."] * (len(notes) > 5)
